@@ -1,0 +1,3 @@
+from loadsmith.cli.main import main
+
+main()

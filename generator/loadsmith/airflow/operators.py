@@ -1,0 +1,143 @@
+"""The operators: thin callers of the runtime, which is imported only when a task runs."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from airflow.sdk import Asset, AssetAlias, BaseOperator, Context
+from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowSkipException
+
+from loadsmith.errors import LoadsmithError, Unavailable
+
+if TYPE_CHECKING:
+    from loadsmith.runtime.context import Runtime
+
+CHECK_TASK = "check_dependencies"
+
+
+def ready_asset(project: str, area: str) -> Asset:
+    """Its events only wake the area's DAG. The ledger decides whether it publishes."""
+    return Asset(f"{project}.ready.{area}")
+
+
+def _moment_of(context: Context) -> datetime:
+    """The moment whose tick or cutoff a run is for."""
+    run = context["dag_run"]
+    # After an outage, Airflow may start a run that was due days ago. It reads the present all the same.
+    is_live = run.run_type == "scheduled" and not run.clear_number
+    return datetime.now(UTC) if is_live else run.logical_date or run.run_after
+
+
+class _LoadsmithOperator(BaseOperator):
+    def __init__(self, *, project: str, dags_folder: Path, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.project = project
+        self.dags_folder = dags_folder
+
+    @cached_property
+    def runtime(self) -> "Runtime":
+        from loadsmith.runtime.deployed import deployed_runtime
+
+        return deployed_runtime(self.dags_folder, self.project, self.log.info)
+
+    @contextmanager
+    def _retrying_what_may_pass(self) -> Iterator[None]:
+        try:
+            yield
+        except LoadsmithError as error:
+            raise (AirflowException if isinstance(error, Unavailable) else AirflowFailException)(str(error)) from None
+
+
+class LoadOperator(_LoadsmithOperator):
+    """Runs one load of a source's batch, and wakes the subject areas that this makes ready."""
+
+    template_fields = ("sql",)
+    template_fields_renderers: ClassVar = {"sql": "sql"}
+    ui_color = "#d6e9f8"
+
+    def __init__(self, *, sql: str, description: str = "", wakes: Sequence[str] = (), **arguments: Any) -> None:
+        # Unlike an asset, an alias emits an event only when it is told to.
+        outlets = [AssetAlias(f"{arguments['project']}.wake.{area}") for area in wakes]
+        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", sql))])
+        super().__init__(outlets=outlets, doc_md=f"{description}\n\n{fence}sql\n{sql}\n{fence}".lstrip(), **arguments)
+        self.sql = sql
+        self.wakes = wakes
+
+    def render_template_fields(self, context: Context, jinja_env: Any = None) -> None:
+        """Shows the statements for this environment. Modelers' SQL never passes through Airflow's Jinja."""
+        from loadsmith.runtime.script import script
+
+        with self._retrying_what_may_pass():
+            self.sql = script(self.runtime, self.task_id)
+
+    def execute(self, context: Context) -> None:
+        from loadsmith.runtime.readiness import assess, involved
+
+        runtime = self.runtime
+        with self._retrying_what_may_pass(), runtime.staying_connected():
+            self._load(context)
+            # This reads after the load's commit, so of two loads that end together, at least one sees both.
+            states = runtime.states({load for area in self.wakes for load in involved(runtime.graph, area)})
+        for area, alias in zip(self.wakes, self.outlets, strict=True):
+            readiness = assess(runtime.graph, states, area, datetime.now(UTC))
+            self.log.info("%s", readiness.explain(runtime.graph.zone))
+            if readiness.due:
+                context["outlet_events"][alias].add(ready_asset(self.project, area))
+
+    def _load(self, context: Context) -> None:
+        from loadsmith.runtime.loads import run_load
+
+        tick = self.runtime.graph.schedule(self.task_id).latest(_moment_of(context))
+        # The schedule runs a tick once. Running it again is for a person, who triggers the DAG or clears the task.
+        once = context["dag_run"].run_type == "scheduled" and context["ti"].try_number <= 1
+        run_load(self.runtime, self.task_id, tick, once=once)
+
+
+class PublishOperator(LoadOperator):
+    """Runs one load of a subject area, for the cutoff that the dependency check let through."""
+
+    ui_color = "#d9f2dc"
+
+    def _load(self, context: Context) -> None:
+        from loadsmith.runtime.loads import run_load
+
+        due = context["ti"].xcom_pull(task_ids=CHECK_TASK)
+        if not due:
+            raise LoadsmithError(f"{CHECK_TASK} has let no cutoff through in this run. Clear it with its downstream.")
+        if self.task_id in due["loads"] or context["ti"].try_number > 1:
+            run_load(self.runtime, self.task_id, datetime.fromisoformat(due["cutoff"]))
+        else:
+            self.log.info("It is up to date for this cutoff.")
+
+
+class DependencyCheckOperator(_LoadsmithOperator):
+    """Reads the ledger once, then lets the subject area publish or ends the run. It never waits.
+
+    A run triggered with the configuration {"again": true} publishes a covered cutoff once more.
+    """
+
+    ui_color = "#fdf0c9"
+
+    def __init__(self, *, area: str, **arguments: Any) -> None:
+        super().__init__(doc_md=type(self).__doc__, **arguments)
+        self.area = area
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        from loadsmith.runtime.readiness import assess, involved
+
+        run = context["dag_run"]
+        with self._retrying_what_may_pass():
+            graph = self.runtime.graph
+            states = self.runtime.states(involved(graph, self.area))
+        again = graph.area_loads[self.area] if (run.conf or {}).get("again") else ()
+        moment = _moment_of(context) if run.run_type == "manual" else datetime.now(UTC)
+        readiness = assess(graph, states, self.area, moment, again=again)
+        self.log.info("%s", explanation := readiness.explain(graph.zone))
+        if not readiness.due:
+            # A ShortCircuitOperator would skip nothing, as the worker builds no other task.
+            raise AirflowSkipException(explanation)
+        return {"cutoff": readiness.due.isoformat(), "loads": readiness.due_loads}

@@ -1,0 +1,80 @@
+"""Where things are in one environment. `${NAME}` stays as written until the value is used."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+from loadsmith.errors import UsageError
+
+LEDGER_SCHEMA = "loadsmith"
+
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9]*)(?:\+\w+)?://")
+_PASSWORD = re.compile(r"^[^:/]*://[^:/]*:(.+)@|[?&]\w*password=([^&]+)", re.IGNORECASE | re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Environment:
+    name: str
+    root: str  # where relative paths start
+    warehouse: str
+    dialect: str
+    schemas: dict[str, str]
+    connections: dict[str, str | dict[str, str]]
+
+
+def expand(text: str) -> str:
+    """Fills in variables. In a URL's user, password or query they are quoted, so any value is safe there."""
+    is_url = _SCHEME.match(text) is not None
+
+    def value_of(match: re.Match[str]) -> str:
+        if (value := os.environ.get(match[1])) is None:
+            raise UsageError(f"The settings use {match[0]}, which is not set. Set that environment variable.")
+        quoted = is_url and (match.start() < text.rfind("@") or "?" in text[: match.start()])
+        return quote(value, safe="") if quoted else value
+
+    return _VARIABLE.sub(value_of, text)
+
+
+def scheme_of(url: str) -> str:
+    """The kind of database that a URL names. Variables are read only if one stands for the scheme."""
+    match = _SCHEME.match(expand(url) if url.startswith("${") else url)
+    scheme = match[1].lower() if match else ""
+    return "postgresql" if scheme == "postgres" else scheme
+
+
+def passwords_in(url: str) -> list[str]:
+    return [match[1] or match[2] for match in _PASSWORD.finditer(url)]
+
+
+def holds_password(url: str) -> bool:
+    return any(_VARIABLE.sub("", password) for password in passwords_in(url))
+
+
+@dataclass(frozen=True, repr=False)
+class Url:
+    """A database URL with its variables filled in. It may hold a password, so it is never shown."""
+
+    scheme: str
+    rest: str  # all after ://
+
+    @classmethod
+    def read(cls, written: str) -> "Url":
+        return cls(scheme_of(written), expand(written).partition("://")[2])
+
+    @property
+    def text(self) -> str:
+        return f"{self.scheme}://{self.rest}"
+
+    def file(self, root: str | Path) -> Path:
+        """An embedded database's file: three slashes for a relative path, four for an absolute one."""
+        return Path(root) / self.rest.removeprefix("/")
+
+    def scrub(self, message: str) -> str:
+        for password in passwords_in(self.text):
+            # A password with a bare @ is misread by drivers, which then echo its end as the host.
+            for secret in (password, unquote(password), *password.split("@")[1:]):
+                message = message.replace(secret, "***") if secret else message
+        return message

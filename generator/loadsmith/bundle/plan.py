@@ -1,0 +1,106 @@
+"""One load's plan: its table and the steps that fill it."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from loadsmith.model.types import Column, parse_type
+
+# Columns that Loadsmith adds for its own bookkeeping.
+BOOKKEEPING = (BATCH := "_batch", OUTDATED_IN := "_outdated_in", LOAD := "_load", TICK := "_tick")
+# The temporary table in which an incremental extract lands.
+LANDING = "_landing"
+
+KEYED_PATTERNS = ("merge", "history")
+
+# full: everything there is. window: one window's rows. changes: rows not seen before.
+BatchKind = Literal["full", "window", "changes"]
+
+
+@dataclass(frozen=True)
+class Step:
+    title: str
+    sql: str
+    # run: execute it. probe: raise the flag `name` if it returns a row. check, warn: it must return none.
+    kind: Literal["run", "probe", "check", "warn"] = "run"
+    name: str = ""  # run: the count that its rows add to. probe: the flag. check, warn: what is wrong
+    when: tuple[str, ...] = ()  # flags that must be up, or down if written !flag
+    mend: str = ""
+
+
+@dataclass(frozen=True)
+class Table:
+    layer: str
+    name: str
+    columns: tuple[Column, ...]
+    index: tuple[str, ...] = ()
+    # A query with the table's columns, where only the warehouse knows their types.
+    shape: str = ""
+    # Its rows are all made anew by each load, so its columns may be dropped or retyped freely.
+    disposable: bool = False
+
+
+@dataclass(frozen=True)
+class ExtractPlan:
+    connection: str
+    zone: str  # in which the source's times without an offset are read
+    table: str = ""
+    sql: str = ""
+    file: str = ""
+    cursor: str = ""  # the incremental column
+    lookback: float = 0  # seconds, or a count for a numeric cursor
+    allow_empty: bool = False
+    encoding: str = ""
+    date_format: str = ""
+    decimal_mark: str = ""
+
+
+@dataclass(frozen=True)
+class Plan:
+    pattern: str
+    kind: BatchKind  # of the rows that the load reads, unless it consumes a stage entity's batches
+    tables: tuple[Table, ...]  # the entity's own first; for a view, only to name it
+    steps: tuple[Step, ...]
+    extract: ExtractPlan | None = None
+    consumes: str = ""  # the stage entity whose batches it takes in order
+    key: tuple[str, ...] = ()
+
+    @property
+    def table(self) -> Table:
+        return self.tables[0]
+
+    @property
+    def own_columns(self) -> tuple[Column, ...]:
+        """The table's columns without those for bookkeeping."""
+        return tuple(column for column in self.table.columns if column.name not in BOOKKEEPING)
+
+    @property
+    def contract(self) -> str:
+        """What the rows already in the table rely on. Empty where no row outlives the next load."""
+        if self.pattern in ("replace", "view"):
+            return ""
+        return f"{self.pattern} by {', '.join(self.key)}" if self.pattern in KEYED_PATTERNS else self.pattern
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {
+            "tables": [
+                vars(table) | {"columns": [[c.name, c.type and str(c.type)] for c in table.columns]}
+                for table in self.tables
+            ],
+            "steps": [vars(step) for step in self.steps],
+            "extract": self.extract and vars(self.extract),
+        }
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Plan":
+        parts: dict[str, Any] = {
+            "tables": tuple(map(_table, data["tables"])),
+            "steps": tuple(Step(**step | {"when": tuple(step["when"])}) for step in data["steps"]),
+            "extract": data["extract"] and ExtractPlan(**data["extract"]),
+            "key": tuple(data["key"]),
+        }
+        return cls(**data | parts)
+
+
+def _table(data: dict[str, Any]) -> Table:
+    columns = tuple(Column(name, parse_type(type_) if type_ else None) for name, type_ in data["columns"])
+    return Table(data["layer"], data["name"], columns, tuple(data["index"]), data["shape"], data["disposable"])

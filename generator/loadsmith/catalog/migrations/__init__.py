@@ -1,0 +1,1 @@
+"""Alembic migrations of the metadata DB. A released one is never changed."""

@@ -1,0 +1,46 @@
+"""The model's tables, and the record of exchanges with files."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+# Each table's key, then its other columns. A column is text unless it is listed in _OTHER_TYPES.
+_TABLES = {
+    "source": ("name", "connection schedule timezone owner description max_parallel retries"),
+    "subject_area": ("name", "cutoff timezone deadline owner description"),
+    "entity": ("name", "pattern source subject_area table_name order_by owner description"),
+    "attribute": ("entity name", "position type description"),
+    "entity_key": ("entity position", "attribute"),
+    "extract": (
+        "entity",
+        "source_table sql sql_file file_pattern incremental_column lookback allow_empty "
+        "encoding date_format decimal_mark",
+    ),
+    "load": ("entity position", "name from_entity sql sql_file where_clause subject_area"),
+    "mapping": ("entity load_position attribute", "expression"),
+    "dependency": ("entity load_position depends_on", ""),
+    "data_test": ("entity position", "kind severity"),
+    "data_test_attribute": ("entity test_position position", "attribute"),
+    "exchange": ("checkout", "digests"),
+}
+_OTHER_TYPES: dict[str, sa.types.TypeEngine[Any]] = {
+    "allow_empty": sa.Boolean(),
+    **dict.fromkeys(("position", "load_position", "test_position", "max_parallel", "retries"), sa.Integer()),
+}
+
+
+def upgrade() -> None:
+    for table, (key, others) in _TABLES.items():
+        items: list[sa.schema.SchemaItem] = [
+            sa.Column(name, _OTHER_TYPES.get(name, sa.String(200)), primary_key=True, autoincrement=False)
+            for name in key.split()
+        ]
+        items += (sa.Column(name, _OTHER_TYPES.get(name, sa.Text())) for name in others.split())
+        if key.startswith("entity"):
+            cascade = "CASCADE"
+            items.append(sa.ForeignKeyConstraint(["entity"], ["entity.name"], f"{table}_entity", cascade, cascade))
+        op.create_table(table, *items)

@@ -1,0 +1,62 @@
+"""The metadata DB's tables as they are today. `migrations` brings a database to this."""
+
+from typing import Any
+
+from sqlalchemy import Boolean, Column, ForeignKeyConstraint, Integer, MetaData, String, Table, Text
+
+REVISION = "0001"
+VERSION_TABLE = "loadsmith_version"
+NAME = String(200)
+
+metadata = MetaData()
+
+
+def _key(name: str, type_: Any = NAME) -> Column[Any]:
+    return Column(name, type_, primary_key=True, autoincrement=False)
+
+
+def _texts(*names: str) -> list[Column[Any]]:
+    return [Column(name, Text) for name in names]
+
+
+def _part_of_entity(name: str, *columns: Column[Any]) -> Table:
+    # Only parts are tied to their whole. Other names are for `validate` to check, so edits may come in any order.
+    owner = ForeignKeyConstraint(["entity"], ["entity.name"], f"{name}_entity", onupdate="CASCADE", ondelete="CASCADE")
+    return Table(name, metadata, _key("entity"), *columns, owner)
+
+
+Table(
+    "source",
+    metadata,
+    _key("name"),
+    *_texts("connection", "schedule", "timezone", "owner", "description"),
+    Column("max_parallel", Integer),
+    Column("retries", Integer),
+)
+Table("subject_area", metadata, _key("name"), *_texts("cutoff", "timezone", "deadline", "owner", "description"))
+Table(
+    "entity",
+    metadata,
+    _key("name"),
+    *_texts("pattern", "source", "subject_area", "table_name", "order_by", "owner", "description"),
+)
+_part_of_entity("attribute", _key("name"), Column("position", Integer), *_texts("type", "description"))
+_part_of_entity("entity_key", _key("position", Integer), *_texts("attribute"))
+_part_of_entity(
+    "extract",
+    *_texts("source_table", "sql", "sql_file", "file_pattern", "incremental_column", "lookback"),
+    Column("allow_empty", Boolean),
+    *_texts("encoding", "date_format", "decimal_mark"),
+)
+_part_of_entity(
+    "load", _key("position", Integer), *_texts("name", "from_entity", "sql", "sql_file", "where_clause", "subject_area")
+)
+_part_of_entity("mapping", _key("load_position", Integer), _key("attribute"), *_texts("expression"))
+_part_of_entity("dependency", _key("load_position", Integer), _key("depends_on"))
+_part_of_entity("data_test", _key("position", Integer), *_texts("kind", "severity"))
+_part_of_entity("data_test_attribute", _key("test_position", Integer), _key("position", Integer), *_texts("attribute"))
+
+MODEL_TABLES = dict(metadata.tables)
+
+# Each object's digest at the last exchange with a checkout's files, as JSON.
+EXCHANGE = Table("exchange", metadata, _key("checkout"), *_texts("digests"))

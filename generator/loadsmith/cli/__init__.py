@@ -1,0 +1,1 @@
+"""The command line: thin callers that print what the other packages return."""

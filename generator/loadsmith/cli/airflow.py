@@ -1,0 +1,32 @@
+"""The command that starts a local Airflow."""
+
+import signal
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from loadsmith.cli.options import EnvOption, ProjectOption
+from loadsmith.cli.output import counted, say
+from loadsmith.project.settings import Project
+
+
+def up(
+    port: Annotated[int, typer.Option(min=1, max=65535, help="Of the web interface, on 127.0.0.1.")] = 8080,
+    slots: Annotated[int, typer.Option(min=1, help="How many tasks may run at once.")] = 4,
+    project: ProjectOption = None,
+    env: EnvOption = "dev",
+) -> None:
+    """Start a local Airflow with this project's DAGs, and keep them in step with the model."""
+    from loadsmith.project.local_airflow import USER, LocalAirflow
+
+    airflow = LocalAirflow(Project.open(project, env), port, slots)
+    # However this process is told to end, it stops Airflow's first.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), airflow.running(say) as generated:
+        say(f"\nAirflow is up at {airflow.url} with {counted(len(generated.dags), 'DAG')}.", colour="green")
+        say(f"Log in as {USER}. The password is in {airflow.password_file}")
+        say("Each batch runs its latest tick now. Ctrl-C stops Airflow.")
+        airflow.follow_edits(say)
+    say("Airflow has stopped.")

@@ -1,0 +1,140 @@
+"""The commands that run loads and tell of them: run, status and sql."""
+
+from typing import Annotated
+
+import typer
+
+from loadsmith.cli.options import AtOption, EnvOption, JsonOption, ProjectOption, Selectors, parse_time
+from loadsmith.cli.output import COLOURS, counted, say, say_json, say_table
+from loadsmith.cli.progress import Progress
+from loadsmith.model.schedule import show_time
+from loadsmith.project.cache import current_bundle
+from loadsmith.project.settings import Project
+from loadsmith.runtime import runner
+from loadsmith.runtime.context import Runtime
+from loadsmith.runtime.ledger import Run
+from loadsmith.runtime.readiness import Readiness
+from loadsmith.runtime.script import script
+from loadsmith.runtime.selection import select
+from loadsmith.runtime.status import Status, status
+
+
+def run(
+    selectors: Selectors = None,
+    at: AtOption = None,
+    again: Annotated[
+        bool, typer.Option("--again", help="Publish areas even if they have published for their cutoff.")
+    ] = False,
+    project: ProjectOption = None,
+    env: EnvOption = "dev",
+    as_json: JsonOption = False,
+) -> None:
+    """Run loads without Airflow: the sources' latest ticks, then the subject areas that are ready."""
+    opened = Project.open(project, env)
+    moment, bundle, zone = parse_time(at, opened.zone), current_bundle(opened), opened.zone
+    width = min(max(map(len, bundle.graph.loads), default=0), 48)
+
+    def show(run: Run) -> None:
+        seconds = (run.finished_at - run.started_at).total_seconds()
+        line = f"{run.outcome:<9}  {run.load:<{width}}  {show_time(run.tick, zone)}  {seconds:5.1f} s  {run.summary}"
+        say(line, colour=None if run.outcome == "succeeded" else COLOURS[run.outcome])
+
+    progress = Progress(None if as_json else show)
+    with progress.ticking():
+        outcome = runner.run(Runtime(bundle, opened.environment, progress), selectors or [], moment, again=again)
+    if as_json:
+        say_json({"runs": progress.runs, "held_back": outcome.held_back, "areas": outcome.areas})
+    else:
+        _report(outcome, progress.runs, bundle.graph.area_loads, zone)
+    raise typer.Exit(outcome.exit_status)
+
+
+def _report(outcome: runner.Outcome, runs: list[Run], area_loads: dict[str, list[str]], zone: str) -> None:
+    for load, cause in outcome.held_back.items():
+        say(f"held back  {load}, as {cause} failed", colour="yellow")
+    say()
+    for area in outcome.areas:
+        if area.due:
+            has_failed = outcome.failed.keys() & area_loads[area.area]
+            verb = "failed to publish" if has_failed else "published"
+            say(f"{area.area} {verb} for {show_time(area.due, zone)}.", colour="red" if has_failed else "green")
+        if area.missing:
+            say(area.explain(zone), colour="yellow")
+        elif not area.due:
+            say(f"{area.explain(zone)} To publish it once more, add --again.")
+    counts = {
+        word: len({run.load for run in runs if run.outcome == word} - outcome.failed.keys())
+        for word in ("succeeded", "skipped")
+    }
+    counts |= {"failed": len(outcome.failed), "held back": len(outcome.held_back)}
+    parts = [f"{counted(count, 'load')} {word}" for word, count in counts.items() if count]
+    say(f"{', '.join(parts) or 'Nothing was run'}.", bold=True)
+
+
+def show_status(
+    selectors: Selectors = None,
+    at: AtOption = None,
+    project: ProjectOption = None,
+    env: EnvOption = "dev",
+    as_json: JsonOption = False,
+) -> None:
+    """Show what ran, what failed and why, and what each subject area is waiting for."""
+    opened = Project.open(project, env)
+    runtime, moment = Runtime(current_bundle(opened), opened.environment), parse_time(at, opened.zone)
+    with Progress(None).ticking():
+        found = status(runtime, selectors or [], moment)
+    if as_json:
+        areas = [{"state": area.state, "is_late": area.is_late, **vars(area.readiness)} for area in found.areas]
+        say_json({"loads": found.loads, "areas": areas})
+    else:
+        say_status(found, opened.zone)
+
+
+def say_status(found: Status, zone: str) -> None:
+    say_table(
+        ("Load", "Runs in", "State", "Loaded for", "Last success"),
+        (
+            (
+                each.load,
+                each.group,
+                each.state,
+                each.tick and show_time(each.tick, zone),
+                each.last_success and each.last_success.summary.rstrip("."),
+            )
+            for each in sorted(found.loads, key=lambda each: each.group)
+        ),
+    )
+    for each in found.loads:
+        if each.failed_tick:
+            say(f"\n{each.load} failed for {show_time(each.failed_tick, zone)}: {each.error}", colour="red")
+    say()
+    for area in found.areas:
+        say(_area_text(area.state, area.readiness, zone), colour=COLOURS[area.state])
+        if area.is_late:
+            say(f"{area.readiness.area} is past its deadline.", colour="red")
+
+
+def _area_text(state: str, readiness: Readiness, zone: str) -> str:
+    lines = [readiness.explain(zone)] if readiness.missing or state != "failed" else []
+    if readiness.due and (readiness.missing or state == "failed"):
+        verb = "failed to publish" if state == "failed" else "is ready to publish"
+        lines.insert(0, f"{readiness.area} {verb} for {show_time(readiness.due, zone)}.")
+    if readiness.missing and readiness.published:
+        lines.append(f"  It last published for {show_time(readiness.published, zone)}.")
+    return "\n".join(lines)
+
+
+def sql(
+    entity: Annotated[str, typer.Argument(metavar="ENTITY", help="As in dw.customer. Any selector works.")],
+    project: ProjectOption = None,
+    env: EnvOption = "dev",
+    as_json: JsonOption = False,
+) -> None:
+    """Print the SQL that loads an entity."""
+    opened = Project.open(project, env)
+    runtime = Runtime(current_bundle(opened), opened.environment)
+    scripts = {load: script(runtime, load) for load in select(runtime.graph, [entity]).loads}
+    if as_json:
+        say_json(scripts)
+    else:
+        typer.echo("\n".join(scripts.values()), nl=False)

@@ -1,0 +1,147 @@
+"""The commands that work on the model: init, validate, generate and metadata.
+
+They import the compiler only when called, as `run` and `status` mostly do without it.
+"""
+
+import difflib
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from loadsmith.cli.options import EnvOption, JsonOption, ProjectOption
+from loadsmith.cli.output import COLOURS, counted, say, say_json
+from loadsmith.model.problems import InvalidProject, Problem, errors_in
+from loadsmith.project import scaffold
+from loadsmith.project.settings import Project
+
+if TYPE_CHECKING:
+    from loadsmith.catalog.exchange import Change
+
+ForceOption = Annotated[
+    list[str] | None,
+    typer.Option("--force", metavar="NAME", help="Overwrite the other side's edit of this object. May be repeated."),
+]
+_SIDES = {"files": "in the files", "database": "in the metadata DB", "both": "on both sides (a conflict)"}
+
+
+def init(
+    folder: Annotated[Path | None, typer.Argument(metavar="DIR", help="Where to write it. Default: here.")] = None,
+    project: ProjectOption = None,
+    env: EnvOption = "dev",
+) -> None:
+    """Write a new project, with a small model that runs as it is."""
+    folder = folder or project or Path()
+    for path in scaffold.init(folder):
+        say(f"Wrote {path}")
+    say(f"\nNext: cd {folder} && loadsmith run")
+
+
+def validate(project: ProjectOption = None, env: EnvOption = "dev", as_json: JsonOption = False) -> None:
+    """List every problem in the model: where, what, and how to mend it. Connects to no warehouse."""
+    from loadsmith.project import build
+
+    problems: list[Problem]
+    try:
+        result = build.validate(Project.open(project, env))
+        problems, model = result.problems, result.model
+    except InvalidProject as error:
+        problems = error.problems
+    errors = len(errors_in(problems))
+    if as_json:
+        listed = [
+            {"severity": p.severity, "where": p.where, "object": p.ref and p.ref[1], "message": p.message}
+            for p in problems
+        ]
+        say_json({"is_valid": not errors, "problems": listed})
+    else:
+        for problem in problems:
+            say(str(problem), colour=COLOURS[problem.severity])
+        if errors:
+            say(f"\n{counted(errors, 'error')}.", bold=True)
+        else:
+            sizes = counted(len(model.sources), "source"), counted(len(model.entities), "entity", "entities")
+            say(f"The model is valid: {', '.join(sizes)}, {counted(len(model.areas), 'subject area')}.", colour="green")
+    raise typer.Exit(InvalidProject.exit_status if errors else 0)
+
+
+def generate(
+    out: Annotated[Path, typer.Option("--out", metavar="DIR", help="Gets the folders dags and sql.")],
+    project: ProjectOption = None,
+    env: EnvOption = "dev",
+    as_json: JsonOption = False,
+) -> None:
+    """Write the DAG files with all that Airflow needs, and each load's SQL."""
+    from loadsmith.project.generate import generate
+
+    generated = generate(Project.open(project, env), out / "dags", out / "sql")
+    if as_json:
+        say_json(generated)
+        return
+    for dag in generated.dags:
+        say(f"  {dag}")
+    say(f"Wrote {counted(len(generated.dags), 'DAG')} to {out / 'dags'}.")
+    say(f"Wrote the SQL of {counted(generated.loads, 'load')} to {out / 'sql'}.")
+    if generated.pools:
+        say(f"Their tasks wait until their pools exist. Make those with: airflow pools import {generated.pools}")
+
+
+def push(
+    force: ForceOption = None, project: ProjectOption = None, env: EnvOption = "dev", as_json: JsonOption = False
+) -> None:
+    """Carry edits from the files to the metadata DB."""
+    from loadsmith.project.metadata import exchange
+
+    with exchange(Project.open(project, env), writing=True) as pending:
+        carried = pending.push(force or ())
+    _report(carried, [change for change in pending.changes if change not in carried], "push", as_json)
+
+
+def pull(
+    force: ForceOption = None, project: ProjectOption = None, env: EnvOption = "dev", as_json: JsonOption = False
+) -> None:
+    """Carry edits from the metadata DB to the files, keeping their comments and layout."""
+    from loadsmith.project.metadata import exchange
+
+    with exchange(Project.open(project, env), writing=True) as pending:
+        carried = pending.pull(force or ())
+    _report(carried, [change for change in pending.changes if change not in carried], "pull", as_json)
+
+
+def _described(change: "Change") -> dict[str, str]:
+    return {"section": change.ref[0], "name": change.ref[1], "side": change.side, "kind": change.kind}
+
+
+def _report(carried: list["Change"], left: list["Change"], verb: str, as_json: bool) -> None:
+    if as_json:
+        say_json({"carried": list(map(_described, carried)), "left": list(map(_described, left))})
+        return
+    for change in carried:
+        forced = change.side != {"push": "files", "pull": "database"}[verb]
+        say(f"{'forced' if forced else change.kind:<8} {change.ref[1]}", colour=COLOURS[change.kind])
+    say(f"{verb.title()}ed {counted(len(carried), 'object')}." if carried else f"Nothing to {verb}.")
+    if left:
+        say(f"Left alone: {counted(len(left), 'edit')} made {_SIDES[left[0].side]}. See `loadsmith metadata diff`.")
+
+
+def diff(project: ProjectOption = None, env: EnvOption = "dev", as_json: JsonOption = False) -> None:
+    """Show the edits made in the files and in the metadata DB since their last exchange."""
+    from loadsmith.catalog.yaml_edit import dump
+    from loadsmith.project.metadata import exchange
+
+    with exchange(Project.open(project, env), writing=False) as pending:
+        if pending.files.problems:
+            raise InvalidProject(pending.files.problems)
+    if as_json:
+        say_json({"changes": list(map(_described, pending.changes))})
+        return
+    for change in pending.changes:
+        sides = [("metadata DB", pending.rows), ("files", pending.files)][:: -1 if change.side == "database" else 1]
+        old, new = (
+            dump(side.documents[change.ref]).splitlines() if change.ref in side.documents else [] for _, side in sides
+        )
+        say(f"{change.ref[1]}: {change.kind} {_SIDES[change.side]}", bold=True)
+        for line in difflib.unified_diff(old, new, sides[0][0], sides[1][0], lineterm="", n=2) if old and new else ():
+            say(f"  {line}", colour={"+": "green", "-": "red"}.get(line[0]))
+    if not pending.changes:
+        say("The files and the metadata DB are the same.")

@@ -1,0 +1,48 @@
+"""Options that several commands share."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+from zoneinfo import ZoneInfo
+
+import typer
+
+from loadsmith.errors import UsageError
+
+ProjectOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--project", metavar="DIR", help="The project. Default: the nearest folder upward with a loadsmith.yaml."
+    ),
+]
+EnvOption = Annotated[str, typer.Option("--env", metavar="NAME", help="The environment.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Report as JSON.")]
+AtOption = Annotated[
+    str | None,
+    typer.Option("--at", metavar="TIME", help="As in 2027-01-15T02:00, in the project's time zone. Default: now."),
+]
+Selectors = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[SELECTOR]...",
+        help="A source, subject area or entity. +name adds its upstream, and name+ its downstream.",
+        show_default=False,
+    ),
+]
+
+
+def parse_time(text: str | None, zone: str) -> datetime:
+    if text is None or text == "now":
+        return datetime.now(UTC)
+    try:
+        moment = datetime.fromisoformat(text.strip())
+    except ValueError:
+        moment = None
+    if not moment or not 1970 <= moment.year <= 9000:
+        raise UsageError(
+            f"--at {text} is not a time. Write it as 2027-01-15T02:00, with an offset such as Z if you like."
+        )
+    if moment.tzinfo:
+        return moment.astimezone(UTC)
+    # Around a clock change a time has two readings. Ticks take the later one, and so does this.
+    return max(moment.replace(tzinfo=ZoneInfo(zone), fold=fold).astimezone(UTC) for fold in (0, 1))

@@ -1,0 +1,115 @@
+"""Checks of each source and entity that need neither SQL nor the graph."""
+
+import codecs
+from collections.abc import Mapping
+from pathlib import PurePosixPath
+
+from loadsmith.bundle.plan import KEYED_PATTERNS
+from loadsmith.errors import suggest
+from loadsmith.model.definitions import Entity, Extract, Model
+from loadsmith.model.problems import Findings, Problem
+
+_FILE_SETTINGS = ("encoding", "date_format", "decimal_mark")
+
+
+def check_definitions(model: Model) -> list[Problem]:
+    problems: list[Problem] = []
+    taken: dict[str, str] = {}
+    for entity in model.entities.values():
+        findings = Findings(problems, entity.ref)
+        for name, trail in ((entity.name, "name"), (f"table {entity.layer}.{entity.table_name}", "table")):
+            if (other := taken.setdefault(name.lower(), entity.name)) != entity.name:
+                findings.error(f"It would share its name or table with {other}. Rename one.", trail)
+                break
+        if entity.layer == "stage" and not entity.loads:
+            _check_stage(entity, model, findings)
+        else:
+            _check_loaded(entity, model, findings)
+    return problems
+
+
+def check_connections(model: Model, environment: str, connections: Mapping[str, object]) -> list[Problem]:
+    problems: list[Problem] = []
+    settings = f"environments/{environment}.yaml"
+    for source in model.sources.values():
+        if source.connection not in connections:
+            mend = f"Add it under connections in {settings}."
+            guess = suggest(source.connection, connections)
+            Findings(problems, ("sources", source.name)).error(
+                f"No connection is named {source.connection}. {guess if '?' in guess else mend}", "connection"
+            )
+    for entity in model.entities.values():
+        reads = model.sources.get(entity.source or "")
+        if entity.extract and reads and reads.connection in connections:
+            is_folder = isinstance(connections[reads.connection], dict)
+            if is_folder != bool(entity.extract.file) and _origins(entity.extract) == 1:
+                kind, mend = ("a folder", "file") if is_folder else ("a database", "table or sql")
+                Findings(problems, entity.ref).error(
+                    f"The connection {reads.connection} is {kind} in {settings}. Extract with {mend}.", "extract"
+                )
+    return problems
+
+
+def _origins(extract: Extract) -> int:
+    return sum(map(bool, (extract.table, extract.sql or extract.sql_file, extract.file)))
+
+
+def _check_name(section: str, name: str | None, model: Model, findings: Findings) -> None:
+    known, key = (model.sources, "source") if section == "sources" else (model.areas, "subject_area")
+    if name and name not in known and (section, name) not in model.unreadable:
+        mend = suggest(name, known) if known else f"Define it under {section}."
+        findings.error(f"No {key.replace('_', ' ')} is named {name}. {mend}", key)
+
+
+def _check_stage(entity: Entity, model: Model, findings: Findings) -> None:
+    _check_name("sources", entity.source, model, findings)
+    if not entity.source:
+        findings.error("A stage entity needs a source. Add source: <name>.")
+    if not entity.columns:
+        findings.error("A stage entity needs its columns. List them with their types under columns.")
+    for name in ("pattern", "subject_area", "order_by", "depends_on"):
+        if getattr(entity, name):
+            findings.error(f"An extracted entity takes no {name}. Remove it.", name)
+    extract = entity.extract
+    if not extract or _origins(extract) != 1:
+        findings.error("A stage entity needs an extract with exactly one of table, sql, sql_file and file.", "extract")
+        return
+    findings = findings.within("extract")
+    for name in _FILE_SETTINGS:
+        if getattr(extract, name) and not extract.file:
+            findings.error(f"{name} is only for files. Remove it.", name)
+    if extract.file and ((path := PurePosixPath(extract.file)).is_absolute() or ".." in path.parts or not path.parts):
+        findings.error(f"{extract.file} is outside the connection's folder. Give a pattern within it.", "file")
+    if extract.file and any("**" in part != "**" for part in extract.file.split("/")):
+        findings.error("** stands for whole folders only. Write it between slashes, or use *.", "file")
+    if extract.date_format and "%" not in extract.date_format:
+        findings.error(f"{extract.date_format} is not a date format. Write it as in '%d/%m/%Y'.", "date_format")
+    try:
+        codecs.lookup(extract.encoding or "utf-8")
+    except LookupError:
+        findings.error(f"{extract.encoding} is not an encoding. Use one such as cp1252 or utf-16.", "encoding")
+
+
+def _check_loaded(entity: Entity, model: Model, findings: Findings) -> None:
+    _check_name("subject_areas", entity.subject_area, model, findings)
+    for name in ("source", "extract"):
+        if getattr(entity, name):
+            findings.error(f"Only a stage entity without loads takes {name}. Remove it, and use loads.", name)
+    if not entity.loads:
+        findings.error("Nothing loads it. Add loads, each with from, sql or sql_file.")
+    if entity.pattern in KEYED_PATTERNS and not entity.key:
+        findings.error(f"The pattern {entity.pattern} needs a key. Add key: [<column>, ...].", "pattern")
+    if entity.order_by and not entity.key:
+        findings.error("order_by orders the rows of one key, but there is no key. Add key, or remove it.", "order_by")
+    if entity.pattern == "view" and (len(entity.loads) > 1 or entity.key):
+        findings.error("A view has one load and no key. Use the pattern replace, or a unique test.", "pattern")
+    if len(entity.loads) > 1 and not (entity.columns and all(each.type for each in entity.columns.values())):
+        findings.error("An entity with several loads needs its columns and their types. List them.", "columns")
+    for position, load in enumerate(entity.loads):
+        within = findings.within("loads", position)
+        _check_name("subject_areas", load.subject_area, model, within)
+        if bool(load.from_) == (load.sql is not None):
+            within.error("A load needs exactly one of from, sql and sql_file.")
+        for name in ("map", "where"):
+            if getattr(load, name) and not load.from_:
+                within.error(f"{name} goes with from. Write it into the query instead.", name)

@@ -1,0 +1,149 @@
+"""From the model to a graph and plans, or to every problem that stands in the way."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from loadsmith.bundle.graph import Graph, Node
+from loadsmith.bundle.plan import ExtractPlan, Plan
+from loadsmith.compile.checks import check_definitions
+from loadsmith.compile.columns import check_mapping, check_shape, declared_shape, derived_shape
+from loadsmith.compile.extracts import plan_extract
+from loadsmith.compile.loads import ReadLoad, read_loads, resolve
+from loadsmith.compile.placement import Place, in_order, order_areas, place_loads, warn_of_split_nights
+from loadsmith.compile.plans import Planner
+from loadsmith.compile.queries import SqlMistake
+from loadsmith.compile.shapes import Shape
+from loadsmith.compile.templates import Templates
+from loadsmith.model.definitions import Entity, Model
+from loadsmith.model.durations import parse_duration
+from loadsmith.model.problems import Findings, Problem, errors_in
+from loadsmith.model.schedule import Schedule
+from loadsmith.warehouses import DIALECTS
+
+
+@dataclass
+class Compiled:
+    problems: list[Problem]
+    graph: Graph | None = None  # None if any problem is an error
+    plans: dict[str, dict[str, Plan]] = field(default_factory=dict)  # by dialect, then load
+    loads: dict[str, ReadLoad] = field(default_factory=dict)  # all but the extracts
+
+
+def compile_model(
+    model: Model, project: str, zone: str, sql_dialect: str, warehouses: Iterable[str], templates: Templates
+) -> Compiled:
+    compiler = _Compiler(model, zone, sql_dialect)
+    compiled = Compiled(compiler.problems, loads={read.id: read for read in compiler.all_loads})
+    if errors_in(compiled.problems) or model.unreadable:
+        return compiled
+    graph = compiler.graph(project)
+    warn_of_split_nights(graph, compiled.problems)
+    compiled.plans = {warehouse: compiler.plans(warehouse, templates) for warehouse in warehouses}
+    compiled.graph = None if errors_in(compiled.problems) else graph
+    return compiled
+
+
+class _Compiler:
+    def __init__(self, model: Model, zone: str, sql_dialect: str) -> None:
+        self._model = model
+        self._zone = zone
+        self.problems = check_definitions(model)
+        names = [*model.entities, *(name for section, name in model.unreadable if section == "entities")]
+        by_folded = {name.lower(): name for name in sorted(names)}
+        self._loads = {
+            entity.name: read_loads(entity, self._findings(entity), sql_dialect, by_folded)
+            for entity in model.entities.values()
+        }
+        self.all_loads = [read for loads in self._loads.values() for read in loads]
+        reads = {name: [each for read in loads for each in read.inputs] for name, loads in self._loads.items()}
+        self._order = in_order(reads, self._report_cycle)
+        self._extracts: dict[str, ExtractPlan] = {}
+        self._shapes = {
+            entity.name: declared_shape(entity, self._findings(entity))
+            for entity in model.entities.values()
+            if entity.columns
+        }
+        for name in self._order:
+            self._analyse(model.entities[name])
+        self._places = place_loads(model, self._order, self._loads)
+        self._areas = order_areas(self._loads, self._places)
+
+    def _findings(self, entity: Entity) -> Findings:
+        return Findings(self.problems, entity.ref)
+
+    def _report_cycle(self, cycle: list[str]) -> None:
+        read = next(read for read in self._loads[cycle[0]] if cycle[1] in read.inputs)
+        read.report(f"Entities read each other in a cycle: {' -> '.join(cycle)}. Remove one of these reads.")
+
+    def _analyse(self, entity: Entity) -> None:
+        findings, shapes = self._findings(entity), self._shapes
+        resolved = [read for read in self._loads[entity.name] if resolve(read, shapes)]
+        if resolved:
+            shapes[entity.name] = derived_shape(shapes.get(entity.name) or Shape(entity, ()), resolved[0])
+        if not (shape := shapes.get(entity.name)):
+            return
+        check_shape(shape, findings)
+        if entity.extract and (source := self._model.sources.get(entity.source or "")):
+            self._extracts[entity.name] = plan_extract(shape, source, self._zone, findings)
+        for read in resolved:
+            check_mapping(read, shape, shapes, findings)
+            assert read.query is not None
+            if entity.pattern == "view" and read.query.uses_window:
+                read.report("A view has no window. Use the pattern replace or append.")
+            for name in read.query.inputs:
+                extract = self._model.entities[name].extract
+                if extract and extract.incremental and not extract.incremental.key and name != read.consumes:
+                    read.findings.warn(
+                        f"{name} is incremental and has no key, so this load sees each version of a changed row. "
+                        "If its rows ever change, give it a key."
+                    )
+
+    def graph(self, project: str) -> Graph:
+        model = self._model
+        nodes: dict[str, Node] = {}
+        load_ids: dict[str, list[str]] = {}
+        for name in self._order:
+            entity = model.entities[name]
+            found: dict[str, ReadLoad | None] = {read.id: read for read in self._loads[name]}
+            found = found or {name: None}
+            load_ids[name] = list(found)
+            for load, read in found.items():
+                inputs = sorted(each for name in (read.inputs if read else ()) for each in load_ids[name])
+                place: Place = self._places[load]
+                nodes[load] = Node(load, name, place.source, place.area, tuple(inputs), self._digest(entity, read))
+        areas = [model.areas[name] for name in self._areas]
+        sources = {name: Schedule.of(s.schedule, s.timezone or self._zone) for name, s in model.sources.items()}
+        cutoffs = {area.name: Schedule.of(area.cutoff, area.timezone or self._zone) for area in areas}
+        deadlines = {area.name: parse_duration(area.deadline).total_seconds() for area in areas if area.deadline}
+        release = _digest([project, self._zone, repr((sources, cutoffs)), [vars(node) for node in nodes.values()]])
+        return Graph(project, self._zone, release, sources, cutoffs, deadlines, nodes)
+
+    def _digest(self, entity: Entity, read: ReadLoad | None) -> str:
+        """Of all that decides a load's rows, on any warehouse. Descriptions and owners are no part of it."""
+        inputs = [self._shapes[name].entity for name in (read.query.inputs if read and read.query else ())]
+        return _digest(
+            [
+                entity.model_dump(
+                    include={"table", "extract", "pattern", "key", "order_by", "tests"}, exclude_defaults=True
+                ),
+                [(column.name, str(column.type)) for column in self._shapes[entity.name].columns],
+                read and read.load.model_dump(include={"from_", "sql", "map", "where"}, exclude_defaults=True),
+                [(each.table_name, each.load_pattern) for each in inputs],
+            ]
+        )
+
+    def plans(self, warehouse: str, templates: Templates) -> dict[str, Plan]:
+        planner = Planner(DIALECTS[warehouse], templates, self._shapes)
+        plans = {name: planner.extract(self._shapes[name], extract) for name, extract in self._extracts.items()}
+        for read in self.all_loads:
+            try:
+                plans[read.id] = planner.load(read, self._loads[read.entity.name])
+            except SqlMistake as mistake:
+                read.report(f"The SQL can't be translated for {warehouse}: {mistake}. Write that part another way.")
+        return plans
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]

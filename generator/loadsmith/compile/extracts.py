@@ -1,0 +1,78 @@
+"""A stage entity's extract, as the runtime carries it out."""
+
+import sqlglot
+from sqlglot import TokenType
+from sqlglot.errors import TokenError
+
+from loadsmith.bundle.plan import BatchKind, ExtractPlan
+from loadsmith.bundle.slots import slot
+from loadsmith.compile.shapes import Shape
+from loadsmith.compile.window import replace_window
+from loadsmith.model.definitions import Incremental, Source
+from loadsmith.model.durations import parse_duration
+from loadsmith.model.problems import Findings
+
+DEFAULT_LOOKBACK = "1h"
+DEFAULT_NUMERIC_LOOKBACK = "1000"
+# An extract's SQL is its source's own and is never translated. All sources quote strings as this one does.
+_TOKENS_AS_IN = "postgres"
+
+
+def plan_extract(shape: Shape, source: Source, zone: str, findings: Findings) -> ExtractPlan:
+    extract = shape.entity.extract
+    assert extract is not None
+    findings = findings.within("extract")
+    sql, cursor, lookback = "", "", 0.0
+    try:
+        sql = replace_window(_one_statement(extract.sql), _TOKENS_AS_IN, slot) if extract.sql else ""
+    except (ValueError, TokenError) as error:
+        findings.error(str(error), "sql_file" if extract.sql_file else "sql")
+    if extract.incremental:
+        cursor, lookback = _cursor(extract.incremental, shape, findings.within("incremental"))
+    return ExtractPlan(
+        source.connection,
+        source.timezone or zone,
+        extract.table or "",
+        sql,
+        extract.file or "",
+        cursor,
+        lookback,
+        extract.allow_empty,
+        extract.encoding or "",
+        extract.date_format or "",
+        extract.decimal_mark or "",
+    )
+
+
+def batch_kind(extract: ExtractPlan) -> BatchKind:
+    if extract.cursor:
+        return "changes"
+    return "window" if slot("window_start") in extract.sql or slot("window_end") in extract.sql else "full"
+
+
+def _one_statement(sql: str) -> str:
+    tokens = sqlglot.tokenize(sql, _TOKENS_AS_IN)
+    while tokens and tokens[-1].token_type == TokenType.SEMICOLON:
+        sql = sql[: tokens.pop().start]
+    if not tokens or any(token.token_type == TokenType.SEMICOLON for token in tokens):
+        raise ValueError("An extract's SQL is one SELECT. Write exactly one statement.")
+    return sql.strip()
+
+
+def _cursor(incremental: Incremental, shape: Shape, findings: Findings) -> tuple[str, float]:
+    column = shape.by_name.get(incremental.column.lower())
+    if not column or not column.type:
+        return incremental.column, 0
+    if column.type.family == "moment":
+        try:
+            return column.name, parse_duration(incremental.lookback or DEFAULT_LOOKBACK).total_seconds()
+        except ValueError as error:
+            findings.error(str(error), "lookback")
+    elif column.type.is_integer or column.type.kind == "decimal":
+        if (count := incremental.lookback or DEFAULT_NUMERIC_LOOKBACK).isdecimal():
+            return column.name, int(count)
+        findings.error(f"{column.name} is a number, so its lookback is one too. Write it as in 1000.", "lookback")
+    else:
+        mend = "Use a date, a timestamp or a whole number that grows with each change."
+        findings.error(f"{column.name} is {column.type}, which has no order to follow. {mend}", "column")
+    return column.name, 0

@@ -1,0 +1,202 @@
+"""Reads each load of an entity as a query, and ties the query's columns to the entity's."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from sqlglot import exp
+
+from loadsmith.bundle.plan import BATCH
+from loadsmith.compile.queries import Output, Query, SqlMistake, line_of, parse, unknown_entity
+from loadsmith.compile.shapes import Shape
+from loadsmith.model.definitions import Entity, Load
+from loadsmith.model.problems import Findings, Trail
+
+_CONSUMING_PATTERNS = ("append", "merge", "history")
+
+
+@dataclass
+class ReadLoad:
+    """A load as the compiler has understood it so far."""
+
+    entity: Entity
+    load: Load
+    findings: Findings
+    query: Query | None = None  # None where a mistake keeps it from being read
+    main: str = ""  # the entity that it is `from`
+    inputs: tuple[str, ...] = ()  # entities
+    name: str = ""
+    outputs: dict[str, Output] = field(default_factory=dict)  # by the name in lower case
+    consumes: str = ""
+
+    @property
+    def id(self) -> str:
+        return self.entity.name if len(self.entity.loads) == 1 else f"{self.entity.name}.{self.name}"
+
+    @property
+    def sql_trail(self) -> Trail:
+        return ("from",) if self.load.from_ else ("sql_file",) if self.load.sql_file else ("sql",)
+
+    def report(self, message: str, node: exp.Expr | None = None, line: int | None = None) -> None:
+        """Reports a mistake at the part of the load that the node came from."""
+        part = node
+        while part and "trail" not in part.meta:
+            part = part.parent
+        self.findings.error(message, *(part.meta["trail"] if part else self.sql_trail), sql_line=line or line_of(node))
+
+
+def read_loads(entity: Entity, findings: Findings, dialect: str, entities: Mapping[str, str]) -> list[ReadLoad]:
+    shared = _depends_on(entity.depends_on, findings, entities)
+    loads = []
+    for position, load in enumerate(entity.loads):
+        read = ReadLoad(entity, load, findings.within("loads", position))
+        if bool(load.from_) != (load.sql is not None):
+            tree = _mapping_tree(read, dialect, entities) if load.from_ else _query_tree(read, dialect)
+            read.query = Query(tree, dialect, entities, read.report) if tree else None
+        found = read.query.inputs if read.query else ()
+        declared = _depends_on(load.depends_on, read.findings, entities)
+        read.inputs = tuple(dict.fromkeys(filter(None, (read.main, *found, *declared, *shared))))
+        loads.append(read)
+    _name(loads)
+    return loads
+
+
+def _depends_on(names: tuple[str, ...], findings: Findings, entities: Mapping[str, str]) -> list[str]:
+    for name in names:
+        if name.lower() not in entities:
+            findings.error(unknown_entity(name, entities), "depends_on")
+    return [entities[name.lower()] for name in names if name.lower() in entities]
+
+
+def _name(loads: list[ReadLoad]) -> None:
+    """A load is named after what it reads, so that reordering loads doesn't hand one's rows to another."""
+    taken = Counter(read.load.name for read in loads if read.load.name)
+    for read in loads:
+        if read.load.name:
+            read.name = read.load.name
+            if taken[read.name] > 1:
+                read.findings.error(f"Two loads are named {read.name}. Rename one.", "name")
+            continue
+        stem = read.inputs[0].partition(".")[2] if read.inputs else "query"
+        read.name, number = stem, 1
+        while taken[read.name]:
+            number += 1
+            read.name = f"{stem}_{number}"
+        taken[read.name] += 1
+
+
+def _query_tree(read: ReadLoad, dialect: str) -> exp.Query | None:
+    try:
+        tree = parse(read.load.sql or "", dialect)
+    except SqlMistake as mistake:
+        read.report(str(mistake), line=mistake.line)
+        return None
+    if not isinstance(tree, exp.Query):
+        read.report("The SQL is not a query. Give a SELECT: Loadsmith writes its rows.")
+        return None
+    query = tree.unnest()
+    return query.pop() if isinstance(query, exp.Query) else tree
+
+
+def _mapping_tree(read: ReadLoad, dialect: str, entities: Mapping[str, str]) -> exp.Query | None:
+    """Only what the modeler wrote. Columns that match by name are added once the source's are known."""
+    written = read.load.from_ or ""
+    if written.lower() not in entities:
+        read.findings.error(unknown_entity(written, entities), "from")
+        return None
+    read.main = entities[written.lower()]
+    layer, _, name = written.lower().partition(".")
+    table = exp.table_(name, layer, quoted=True)
+    table.meta["is_main"] = True
+    select = exp.Select(from_=exp.From(this=table))
+    is_whole = True
+    parts: dict[Trail, str] = {("map", target): sql for target, sql in read.load.map.items()}
+    for trail, sql in (parts | ({("where",): read.load.where} if read.load.where else {})).items():
+        try:
+            value = _expression(sql, dialect)
+        except SqlMistake as mistake:
+            read.findings.error(str(mistake), *trail, sql_line=mistake.line)
+            is_whole = False
+            continue
+        # Under its own name, a mapped column would stand in for a misspelt source column in `where`.
+        part = exp.Where(this=value) if trail == ("where",) else value.as_(f"_map {len(select.selects)}", quoted=True)
+        part.meta["trail"] = trail
+        if isinstance(part, exp.Where):
+            select.set("where", part)
+        else:
+            select.append("expressions", part)
+    return select if is_whole else None
+
+
+def _expression(sql: str, dialect: str) -> exp.Expr:
+    try:
+        value = parse(sql, dialect)
+    except SqlMistake:
+        # A column may be called `order` or `Group By`, and mapped from without quotes.
+        if re.fullmatch(r"[\w ]+", sql):
+            return exp.column(sql.strip().lower(), quoted=True)
+        raise
+    if isinstance(value, exp.Alias) and re.fullmatch(r"\w+ \w+", sql.strip()):
+        return exp.column(sql.strip().lower(), quoted=True)
+    if isinstance(value, exp.Select | exp.SetOperation):
+        return exp.Subquery(this=value)
+    if isinstance(value, exp.Alias | exp.Command | exp.DDL | exp.Drop) or (
+        value.is_star and not value.find(exp.Select)
+    ):
+        raise SqlMistake(f"{sql} is not an SQL expression. Write one value, with no alias.")
+    return value
+
+
+def resolve(read: ReadLoad, shapes: Mapping[str, Shape]) -> bool:
+    """Works out the columns that the load gives. False if a mistake, its own or an input's, hides them."""
+    query = read.query
+    if not query or not query.is_whole or any(name not in shapes for name in query.inputs):
+        return False
+    try:
+        outputs = query.resolve(shapes) if not read.main or read.load.map or read.load.where else []
+    except SqlMistake as mistake:
+        read.report(str(mistake), line=mistake.line)
+        return False
+    if read.main:
+        _complete_mapping(read, query, outputs, shapes[read.main])
+        return True
+    for name, count in Counter(output.name.lower() for output in outputs).items():
+        if count > 1:
+            read.report(f"The query gives {count} columns named {name}. Give each a name of its own with AS.")
+    read.outputs = {output.name.lower(): output for output in outputs}
+    return True
+
+
+def order_columns(entity: Entity) -> list[str]:
+    return [name.strip().strip('"') for name in entity.order_by.split(",")] if entity.order_by else []
+
+
+def _complete_mapping(read: ReadLoad, query: Query, mapped: list[Output], source: Shape) -> None:
+    entity, select = read.entity, query.tree
+    values: dict[str, tuple[exp.Expr, Output]] = {}
+
+    def offer(name: str, value: exp.Expr, output: Output) -> None:
+        values[name.lower()] = (value, replace(output, name=name))
+
+    if source.entity.extract and entity.pattern in _CONSUMING_PATTERNS:
+        read.consumes = source.entity.name
+    wanted = [*(entity.columns or (column.name for column in source.visible)), *order_columns(entity)]
+    alias = exp.to_identifier(source.entity.short_name.lower(), quoted=True)
+    for name in (*wanted, *([BATCH] if read.consumes else [])):
+        if (column := source.by_name.get(name.lower())) and name.lower() not in values:
+            value = exp.Column(this=exp.to_identifier(name.lower(), quoted=True), table=alias.copy())
+            offer(name, value, Output(name, column.type, source.hints.get(column.name), is_column=True))
+    for target, part, output in zip(read.load.map, select.selects, mapped, strict=True):
+        offer(target, part.unalias(), output)
+    select.args["from_"].this.set("alias", exp.TableAlias(this=alias))
+    select.set(
+        "expressions",
+        [
+            value
+            if isinstance(value, exp.Column) and value.name == name
+            else exp.Alias(this=value, alias=exp.to_identifier(name, quoted=True))
+            for name, (value, _) in values.items()
+        ],
+    )
+    read.outputs = {name: output for name, (_, output) in values.items()}

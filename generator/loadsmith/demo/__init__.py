@@ -1,0 +1,1 @@
+"""The example warehouse's source systems, and the tour that loads them."""

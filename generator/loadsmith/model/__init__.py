@@ -1,0 +1,1 @@
+"""What modelers describe: sources, subject areas, entities, loads, types and schedules."""

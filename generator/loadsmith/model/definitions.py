@@ -1,0 +1,238 @@
+"""The model's objects. Only their shape is checked here; `compile` checks what they mean."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic.fields import FieldInfo
+
+from loadsmith.model.durations import parse_duration
+from loadsmith.model.problems import Ref
+from loadsmith.model.schedule import check_zone, normal_cron
+
+LAYERS = ("stage", "dw", "publish")
+MAX_NAME_BYTES = 63  # PostgreSQL cuts longer names short without a word
+
+
+def _checked_by(check: Callable[[str], object]) -> AfterValidator:
+    def keep_as_typed(text: str) -> str:
+        check(text)
+        return text
+
+    return AfterValidator(keep_as_typed)
+
+
+def _check_text(text: str) -> None:
+    if "\0" in text:
+        raise ValueError("The text holds a NUL character. Remove it.")
+
+
+def _check_identifier(name: str) -> None:
+    if not name.strip() or len(name.encode()) > MAX_NAME_BYTES:
+        raise ValueError(f"{name!r} can't name a table or column. Use 1 to {MAX_NAME_BYTES} bytes.")
+
+
+def _check_name(name: str) -> None:
+    if not re.fullmatch(r"\w[\w-]*", name) or len(name.encode()) > MAX_NAME_BYTES:
+        raise ValueError(f"{name!r} can't be a name. Use up to {MAX_NAME_BYTES} letters, digits, _ and -.")
+
+
+def _check_entity_name(name: str) -> None:
+    layer, _, rest = name.partition(".")
+    if layer not in LAYERS:
+        raise ValueError("The name has no layer. Start it with stage., dw. or publish.")
+    _check_name(rest)
+
+
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, str | dict) else value
+
+
+def _joined(value: object) -> object:
+    return ", ".join(map(str, value)) if isinstance(value, list) else value
+
+
+def _as_attribute(value: object) -> object:
+    return value if isinstance(value, dict) else {"type": value}
+
+
+def _as_mapping(value: object) -> object:
+    if not isinstance(value, dict):
+        return value
+    return {target: "NULL" if sql is None else sql for target, sql in sorted(value.items())}
+
+
+def _folded(value: object) -> object:
+    return value.lower() if isinstance(value, str) else value
+
+
+Text = Annotated[str, _checked_by(_check_text)]
+Name = Annotated[str, _checked_by(_check_name)]
+Identifier = Annotated[Text, _checked_by(_check_identifier)]
+Names = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
+NameSet = Annotated[Names, AfterValidator(lambda names: tuple(sorted(set(names))))]
+Cron = Annotated[str, _checked_by(normal_cron)]
+Zone = Annotated[str, _checked_by(check_zone)]
+Duration = Annotated[str, _checked_by(parse_duration)]
+Pattern = Annotated[Literal["replace", "view", "append", "merge", "history"], BeforeValidator(_folded)]
+
+
+class Definition(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _leave_out_empty(cls, data: object) -> object:
+        if not isinstance(data, dict):
+            return data
+        return {key: value for key, value in data.items() if value not in (None, "") or key not in keys_of(cls)}
+
+    def document(self) -> dict[str, Any]:
+        """The object as plain data without its defaults: what files and the metadata DB are compared by."""
+        return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+
+
+@cache
+def keys_of(kind: type[BaseModel]) -> dict[str, FieldInfo]:
+    """By the names that users write."""
+    return {info.alias or name: info for name, info in kind.model_fields.items()}
+
+
+class Source(Definition):
+    name: Name
+    connection: Name
+    schedule: Cron
+    timezone: Zone | None = None
+    owner: Text | None = None
+    description: Text | None = None
+    max_parallel: int | None = Field(default=None, ge=1, le=10_000)
+    retries: int | None = Field(default=None, ge=0, le=100)
+
+
+class SubjectArea(Definition):
+    name: Name
+    cutoff: Cron = "0 0 * * *"
+    timezone: Zone | None = None
+    deadline: Duration | None = None
+    owner: Text | None = None
+    description: Text | None = None
+
+
+class Incremental(Definition):
+    column: Text
+    key: Names = ()
+    lookback: Text | None = None
+
+
+class Extract(Definition):
+    table: Text | None = None
+    sql: Text | None = None  # with `sql_file`, that file's text
+    sql_file: Text | None = None
+    file: Text | None = None
+    incremental: Incremental | None = None
+    allow_empty: bool = False
+    encoding: Text | None = None
+    date_format: Text | None = None
+    decimal_mark: Literal[".", ","] | None = None
+
+
+class Attribute(Definition):
+    type: Text | None = None
+    description: Text | None = None
+
+
+class Load(Definition):
+    name: Name | None = None
+    from_: Text | None = Field(default=None, alias="from")
+    sql: Text | None = None  # with `sql_file`, that file's text
+    sql_file: Text | None = None
+    map: Annotated[dict[Text, Text], BeforeValidator(_as_mapping)] = {}
+    where: Text | None = None
+    subject_area: Text | None = None
+    depends_on: NameSet = ()
+
+
+class DataTest(Definition):
+    not_null: Names = ()
+    unique: Names = ()
+    severity: Annotated[Literal["error", "warn"], BeforeValidator(_folded)] = "error"
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        if bool(self.not_null) == bool(self.unique):
+            raise ValueError("A test is either not_null or unique, with its columns. Give each a line of its own.")
+        return self
+
+
+class Entity(Definition):
+    name: Annotated[str, _checked_by(_check_entity_name)]
+    description: Text | None = None
+    owner: Text | None = None
+    source: Text | None = None
+    subject_area: Text | None = None
+    table: Identifier | None = None
+    extract: Extract | None = None
+    pattern: Pattern | None = None
+    key: Names = ()
+    order_by: Annotated[Text, BeforeValidator(_joined)] | None = None
+    columns: dict[Identifier, Annotated[Attribute, BeforeValidator(_as_attribute)]] = {}
+    loads: Annotated[tuple[Load, ...], BeforeValidator(_as_list)] = ()
+    depends_on: NameSet = ()
+    tests: Annotated[tuple[DataTest, ...], BeforeValidator(_as_list)] = ()
+
+    @model_validator(mode="after")
+    def _has_its_key_in_one_place(self) -> Self:
+        if self.key and self.extract:
+            raise ValueError("An extracted entity takes no key. Remove it, or move it under extract.incremental.")
+        return self
+
+    @property
+    def layer(self) -> str:
+        return self.name.partition(".")[0]
+
+    @property
+    def short_name(self) -> str:
+        return self.name.partition(".")[2]
+
+    @property
+    def table_name(self) -> str:
+        return self.table or self.short_name
+
+    @property
+    def load_pattern(self) -> str:
+        if self.extract:
+            return "incremental" if self.extract.incremental else "extract"
+        return self.pattern or "replace"
+
+    @property
+    def ref(self) -> Ref:
+        return ("entities", self.name)
+
+
+SECTIONS: dict[str, type[Source | SubjectArea | Entity]] = {
+    "sources": Source,
+    "subject_areas": SubjectArea,
+    "entities": Entity,
+}
+
+
+@dataclass(frozen=True)
+class Model:
+    sources: dict[str, Source]
+    areas: dict[str, SubjectArea]
+    entities: dict[str, Entity]
+    # Objects too malformed to read. Naming one is no further mistake.
+    unreadable: frozenset[Ref] = field(default_factory=frozenset)
+
+    @classmethod
+    def of(cls, objects: dict[Ref, Definition], unreadable: frozenset[Ref]) -> "Model":
+        ordered = [objects[ref] for ref in sorted(objects)]
+        return cls(
+            {each.name: each for each in ordered if isinstance(each, Source)},
+            {each.name: each for each in ordered if isinstance(each, SubjectArea)},
+            {each.name: each for each in ordered if isinstance(each, Entity)},
+            unreadable,
+        )

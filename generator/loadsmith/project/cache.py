@@ -1,0 +1,62 @@
+"""Keeps the last build, so that a command on an unchanged model imports and runs none of the compiler."""
+
+import hashlib
+import io
+import zipfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from loadsmith.bundle.files import Bundle
+from loadsmith.catalog.folder import model_files
+from loadsmith.disk import write_atomically
+from loadsmith.project.settings import EMBEDDED_DB, STATE, Project
+from loadsmith.resources import PACKAGE, TEMPLATES
+
+
+def current_bundle(project: Project) -> Bundle:
+    dialect = project.environment.dialect
+    if not project.has_embedded_db:
+        from loadsmith.project.build import build
+
+        return Bundle(build(project).bundle_files().__getitem__, dialect)
+
+    kept = project.root / STATE / "builds" / f"{project.environment_name}.zip"
+    inputs = inputs_digest(project)
+    if zipfile.is_zipfile(kept) and (archive := zipfile.ZipFile(kept)).comment == inputs + database_digest(project):
+        return Bundle(archive.read, dialect)
+
+    from loadsmith.project.build import build, push_if_embedded
+
+    push_if_embedded(project)
+    # Each digest is taken before its files are read, so an edit made meanwhile can't pass for built.
+    key = inputs + database_digest(project)
+    files = build(project).bundle_files()
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.comment = key
+        for name, content in files.items():
+            archive.writestr(name, content)
+    write_atomically(kept, buffer.getvalue())
+    return Bundle(files.__getitem__, dialect)
+
+
+def inputs_digest(project: Project) -> bytes:
+    """Of all that a build depends on, but for the metadata DB."""
+    environment = project.environment
+    kinds = {name: isinstance(connection, dict) for name, connection in environment.connections.items()}
+    code = [(path.name, path.stat().st_mtime_ns) for path in sorted(PACKAGE.rglob("*.py"))]
+    templates = sorted({*TEMPLATES.rglob("*.j2"), *(project.root / "templates").rglob("*.j2")})
+    return _digest(
+        [*model_files(project.root), *templates], project.settings.document(), environment.dialect, kinds, code
+    )
+
+
+def database_digest(project: Project) -> bytes:
+    return _digest(path for suffix in ("", "-wal") if (path := project.root / f"{EMBEDDED_DB}{suffix}").exists())
+
+
+def _digest(files: Iterable[Path], *values: object) -> bytes:
+    digest = hashlib.sha256(repr(values).encode())
+    for file in files:
+        with file.open("rb") as content:
+            digest.update(bytes(file) + hashlib.file_digest(content, "sha256").digest())
+    return digest.hexdigest().encode()

@@ -1,0 +1,29 @@
+"""A project's metadata DB and its files, brought together."""
+
+import hashlib
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from loadsmith.catalog.database import open_database
+from loadsmith.catalog.exchange import Exchange
+from loadsmith.catalog.files import Files
+from loadsmith.catalog.rows import Rows
+from loadsmith.errors import UsageError
+from loadsmith.project.settings import Project
+
+
+@contextmanager
+def exchange(project: Project, *, writing: bool) -> Iterator[Exchange]:
+    files = Files(project.root)
+    # The embedded DB moves with its checkout. A shared one tells checkouts apart by where they are.
+    place = hashlib.sha256(f"{socket.gethostname()} {project.root}".encode()).hexdigest()[:16]
+    with open_database(project.settings.metadata_db, project.root, writing=writing) as database:
+        yield Exchange(files, database, "(embedded)" if project.has_embedded_db else place)
+
+
+def read_rows(project: Project) -> Rows:
+    with open_database(project.settings.metadata_db, project.root, writing=False) as database:
+        if database.is_empty:
+            raise UsageError("The metadata DB is empty. Fill it with `loadsmith metadata push`.")
+        return database.read()

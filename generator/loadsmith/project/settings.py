@@ -1,0 +1,162 @@
+"""A project folder and its settings: loadsmith.yaml and environments/<name>.yaml."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, model_validator
+
+from loadsmith.bundle.environment import LEDGER_SCHEMA, Environment, holds_password, scheme_of
+from loadsmith.catalog.shapes import Kind, read_shape
+from loadsmith.catalog.yaml_tree import YamlFile
+from loadsmith.errors import UsageError, suggest
+from loadsmith.model.definitions import LAYERS, Definition, Identifier, Name, Names, Text, Zone
+from loadsmith.model.problems import InvalidProject, Problem, Trail
+from loadsmith.model.schedule import check_zone
+from loadsmith.sources.read import DATABASE_READERS
+from loadsmith.warehouses import DIALECTS
+
+SETTINGS = "loadsmith.yaml"
+ENVIRONMENTS = "environments"
+STATE = ".loadsmith"
+EMBEDDED_DB = f"{STATE}/metadata.db"
+_EMBEDDED_URL = f"sqlite:///{EMBEDDED_DB}"
+
+
+class ProjectSettings(Definition):
+    name: Name
+    timezone: Zone = "UTC"
+    dialect: Literal["duckdb", "postgres", "tsql", "bigquery", "snowflake", "trino", "mysql"] = "duckdb"
+    metadata_db: Text = _EMBEDDED_URL
+    promotion: Names = ()
+
+
+class Schemas(Definition):
+    stage: Identifier = "stage"
+    dw: Identifier = "dw"
+    publish: Identifier = "publish"
+
+    @model_validator(mode="after")
+    def _are_apart(self) -> Self:
+        if len({name.lower() for name in (self.stage, self.dw, self.publish, LEDGER_SCHEMA)}) <= len(LAYERS):
+            raise ValueError(f"Each layer needs a schema of its own, other than {LEDGER_SCHEMA}. Rename one.")
+        return self
+
+
+def _as_connection(value: object) -> object:
+    return {"url": value} if isinstance(value, str) else value
+
+
+class Connection(Definition):
+    url: Text | None = None
+    files: Text | None = None
+
+    @model_validator(mode="after")
+    def _is_one_that_can_be_read(self) -> Self:
+        if bool(self.url) == bool(self.files):
+            raise ValueError("A connection is either a database URL or {files: <folder>}. Give one.")
+        if self.url and not self.url.startswith("${") and scheme_of(self.url) not in DATABASE_READERS:
+            schemes = ", ".join(f"{scheme}://" for scheme in DATABASE_READERS)
+            raise ValueError(f"The connection is not a URL that Loadsmith can read. Start it with one of: {schemes}.")
+        if self.files and "://" in self.files:
+            raise ValueError("files is not a local folder. Give a path, from the project's root or absolute.")
+        return self
+
+
+class AirflowSettings(Definition):
+    dags_folder: Text | None = None
+
+
+class EnvironmentSettings(Definition):
+    warehouse: Text
+    schemas: Schemas = Schemas()
+    connections: dict[Name, Annotated[Connection, BeforeValidator(_as_connection)]] = {}
+    airflow: AirflowSettings = AirflowSettings()
+
+
+def _read(kind: type[Kind], file: YamlFile) -> Kind:
+    settings, problems = read_shape(kind, file.data or {}) if file.is_readable else (None, [])
+    if file.problems or problems or not settings:
+        raise InvalidProject([*file.problems, *(problem.at(file.where(problem.trail)) for problem in problems)])
+    return settings
+
+
+def find_root(start: Path) -> Path | None:
+    return next((folder for folder in (start, *start.parents) if (folder / SETTINGS).is_file()), None)
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    settings: ProjectSettings
+    environment_name: str
+
+    @classmethod
+    def open(cls, folder: Path | None, environment: str = "dev") -> "Project":
+        root = folder.resolve() if folder else find_root(Path.cwd())
+        if not root or not (root / SETTINGS).is_file():
+            place = f"in {folder}" if folder else "here or in a folder above"
+            raise UsageError(
+                f"There is no {SETTINGS} {place}. Name a project with --project, start one with "
+                "`loadsmith init DIR`, or try `loadsmith demo`."
+            )
+        return cls(root, _read(ProjectSettings, YamlFile.read(root / SETTINGS, root)), environment)
+
+    @property
+    def zone(self) -> str:
+        return check_zone(self.settings.timezone)
+
+    @property
+    def has_embedded_db(self) -> bool:
+        return self.settings.metadata_db == _EMBEDDED_URL
+
+    @cached_property
+    def _environment_file(self) -> YamlFile:
+        files = {path.stem: path for path in (self.root / ENVIRONMENTS).glob("*.y*ml")}
+        if self.environment_name not in files:
+            mend = suggest(self.environment_name, files) if files else "Write one that names the warehouse."
+            raise UsageError(f"There is no {ENVIRONMENTS}/{self.environment_name}.yaml. {mend}")
+        return YamlFile.read(files[self.environment_name], self.root)
+
+    @cached_property
+    def _environment_settings(self) -> EnvironmentSettings:
+        return _read(EnvironmentSettings, self._environment_file)
+
+    @cached_property
+    def environment(self) -> Environment:
+        settings = self._environment_settings
+        if (dialect := scheme_of(settings.warehouse)) not in DIALECTS or re.search(
+            "://(/?:memory:)?$", settings.warehouse
+        ):
+            message = (
+                "The warehouse is not a URL that Loadsmith can load. "
+                "Write duckdb:///<file> or postgresql://<user>:${PASSWORD}@<host>/<database>."
+            )
+            raise InvalidProject([Problem(message, where=self._environment_file.where(("warehouse",)))])
+        connections: dict[str, Any] = {
+            name: each.url or {"files": each.files} for name, each in settings.connections.items()
+        }
+        schemas = settings.schemas.model_dump()
+        return Environment(self.environment_name, str(self.root), settings.warehouse, dialect, schemas, connections)
+
+    @property
+    def dags_folder(self) -> Path:
+        return self.root / (self._environment_settings.airflow.dags_folder or f"{STATE}/dags/{self.environment_name}")
+
+    def exposed_passwords(self, *, is_warning: bool) -> list[Problem]:
+        settings = self._environment_settings
+        urls: dict[Trail, str | None] = {
+            ("warehouse",): settings.warehouse,
+            **{("connections", name): c.url for name, c in settings.connections.items()},
+        }
+        message = (
+            "The URL holds a password, which must not reach the generated files. "
+            "Write ${NAME} in its place, and set that environment variable."
+        )
+        return [
+            Problem(message, where=self._environment_file.where(trail), is_warning=is_warning)
+            for trail, url in urls.items()
+            if url and holds_password(url)
+        ]

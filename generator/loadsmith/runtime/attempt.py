@@ -1,0 +1,140 @@
+"""One attempt of one load: executes its steps, and writes what came of them to the ledger."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+from loadsmith.bundle.plan import Step
+from loadsmith.errors import DataFault, LoadsmithError
+from loadsmith.model.schedule import show_time
+from loadsmith.runtime.context import Runtime
+from loadsmith.runtime.ledger import LoadState, Run
+from loadsmith.warehouses.connection import Session
+
+_MAX_ERROR_CHARACTERS = 4000
+# Fewer rows than this don't lead the warehouse's planner astray.
+_ROWS_WORTH_ANALYZING = 1000
+
+
+class Attempt:
+    def __init__(self, runtime: Runtime, load: str, tick: datetime, *, once: bool) -> None:
+        """With `once`, a load that is up to date for the tick is not run again."""
+        self.runtime = runtime
+        self.node = runtime.graph.loads[load]
+        self.plan = runtime.bundle.plan(load)
+        self.tick = tick
+        self.once = once
+        self.stuck_at: int | None = None
+        self.schema = runtime.environment.schemas[self.plan.table.layer]
+        self.table = f"{runtime.dialect.quote(self.schema)}.{runtime.dialect.quote(self.plan.table.name)}"
+        self.begin()
+
+    def begin(self) -> None:
+        self.started_at = datetime.now(UTC)
+        self.counts: Counter[str] = Counter()
+        self.notes: list[str] = []
+
+    def show(self, moment: datetime) -> str:
+        return show_time(moment, self.runtime.graph.zone)
+
+    def state_in(self, states: Mapping[str, LoadState]) -> LoadState:
+        return states.get(self.node.id) or LoadState(self.node.id, self.node.entity)
+
+    def window_start(self, state: LoadState, tick: datetime) -> datetime:
+        start = state.window_start if state.tick == tick else state.tick
+        return start or self.runtime.graph.schedule(self.node.id).before(tick)
+
+    def execute(self, session: Session, values: Mapping[str, str], flags: Iterable[str] = ()) -> None:
+        raised = set(flags)
+        for step in self.plan.steps:
+            if all((flag.lstrip("!") in raised) != flag.startswith("!") for flag in step.when):
+                sql = self.runtime.bound(step.sql, values)
+                self.runtime.observer.executing(step.title, sql)
+                if step.kind == "run":
+                    self.counts[step.name] += session.execute(sql)
+                elif rows := session.fetch(sql):
+                    self._found(step, rows, raised)
+
+    def _found(self, step: Step, rows: list[tuple[Any, ...]], raised: set[str]) -> None:
+        if step.kind == "probe":
+            raised.add(step.name)
+            return
+        message = f"{step.name}: {'; '.join(str(row[0]) for row in rows)}. {step.mend}".strip()
+        if step.kind == "check":
+            raise DataFault(message)
+        self.notes.append(f"Warning: {message}")
+
+    @property
+    def rows_written(self) -> int:
+        return sum(self.counts[name] for name in ("inserted", "updated", "deleted"))
+
+    def analyze(self, session: Session, table: str, rows: int) -> None:
+        for statement in session.dialect.analyze(table) if rows >= _ROWS_WORTH_ANALYZING else ():
+            session.execute(statement)
+
+    def fingerprint(self, session: Session, where: str = "TRUE") -> list[tuple[Any, ...]]:
+        return session.fetch(session.dialect.fingerprint(self.plan.own_columns, self.table, where))
+
+    def outdated(self, state: LoadState) -> Run | None:
+        if not state.tick or self.tick >= state.tick:
+            return None
+        return self.skipped(
+            f"It has loaded {self.show(state.tick)} already, and what it reads is the present state. "
+            f"Filing that under the older tick {self.show(self.tick)} would falsify history."
+        )
+
+    def skipped(self, why: str) -> Run:
+        return self._run("skipped", self.tick, why)
+
+    def covering(self, state: LoadState, tick: datetime, *, corrected: bool) -> LoadState:
+        """The state once the load is done for `tick`."""
+        return replace(
+            state,
+            tick=tick,
+            window_start=self.window_start(state, tick),
+            corrections=state.corrections + corrected,
+            corrected_tick=state.tick if corrected else state.corrected_tick,
+        )
+
+    def succeeded(self, session: Session, state: LoadState, tick: datetime, batch: int | None) -> Run:
+        """Records success and the new state in the transaction that wrote the rows."""
+        self.analyze(session, self.table, self.rows_written)
+        run = replace(
+            self._run("succeeded", tick, " ".join(self.notes)),
+            rows_inserted=self.counts["inserted"],
+            rows_updated=self.counts["updated"],
+            rows_deleted=self.counts["deleted"],
+            batch=batch,
+            watermark=state.watermark,
+            window_start=self.window_start(state, tick),
+        )
+        mended = replace(state, failed_tick=None, error="", stuck_at=None, refused=False)
+        ledger = self.runtime.ledger(session)
+        ledger.save(replace(mended, finished_at=run.finished_at, digest=self.node.digest, contract=self.plan.contract))
+        ledger.add(run)
+        return run
+
+    def failed(self, error: LoadsmithError) -> Run:
+        return self._run("failed", self.tick, str(error)[:_MAX_ERROR_CHARACTERS])
+
+    def record_failure(self, run: Run, error: LoadsmithError) -> None:
+        with self.runtime.warehouse.session() as session, session.transaction():
+            self.runtime.lock(session, self.node.entity)
+            ledger = self.runtime.ledger(session)
+            state = replace(self.state_in(ledger.states([run.load])), failed_tick=run.tick, error=run.message)
+            if self.stuck_at:
+                state = replace(
+                    state,
+                    consumes=self.plan.consumes,
+                    consumed=state.consumed if state.consumes == self.plan.consumes else None,
+                    stuck_at=self.stuck_at,
+                    refused=isinstance(error, DataFault),
+                )
+            ledger.save(state)
+            ledger.add(run)
+
+    def _run(self, outcome: str, tick: datetime, message: str) -> Run:
+        release = self.runtime.graph.release
+        return Run(self.node.id, tick, outcome, release, self.started_at, datetime.now(UTC), message=message)

@@ -1,0 +1,84 @@
+"""What every load runs with: a bundle, an environment and its warehouse."""
+
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
+
+from loadsmith.bundle.environment import LEDGER_SCHEMA, Environment
+from loadsmith.bundle.files import Bundle
+from loadsmith.bundle.slots import bind, shown
+from loadsmith.runtime.ledger import Ledger, LoadState, Run
+from loadsmith.warehouses import DIALECTS
+from loadsmith.warehouses.connect import open_warehouse
+from loadsmith.warehouses.connection import Session, Warehouse
+
+
+class Observer:
+    """Is told what happens, to show it. This one shows nothing."""
+
+    def started(self, load: str) -> None: ...
+
+    def progressed(self, text: str) -> None: ...
+
+    def executing(self, title: str, sql: str) -> None:
+        self.progressed(title)
+
+    def finished(self, run: Run) -> None: ...
+
+
+class Runtime:
+    def __init__(self, bundle: Bundle, environment: Environment, observer: Observer | None = None) -> None:
+        self.bundle = bundle
+        self.graph = bundle.graph
+        self.environment = environment
+        self.observer = observer or Observer()
+        self.dialect = DIALECTS[environment.dialect]
+        self._ready_schemas: set[str] = set()
+
+    @cached_property
+    def warehouse(self) -> Warehouse:
+        return open_warehouse(self.environment, self.graph.zone)
+
+    def ledger(self, session: Session) -> Ledger:
+        return Ledger(session, self.graph.project, self.environment.name)
+
+    def states(self, loads: Collection[str]) -> dict[str, LoadState]:
+        """Reads the ledger once, and creates nothing."""
+        if not loads:
+            return {}
+        with self.warehouse.session() as session:
+            ledger = self.ledger(session)
+            return ledger.states(loads) if ledger.exists() else {}
+
+    def staying_connected(self) -> AbstractContextManager[object]:
+        """One connection for a block's work, unless holding it would lock other processes out."""
+        return nullcontext() if self.warehouse.is_exclusive else self.warehouse.session()
+
+    def prepare(self, session: Session, layers: Iterable[str]) -> None:
+        """Creates the ledger and these layers' schemas, where they are missing."""
+        schemas = {LEDGER_SCHEMA, *(self.environment.schemas[layer] for layer in layers)} - self._ready_schemas
+        if not schemas:
+            return
+        with session.transaction():
+            session.lock("loadsmith schemas")
+            for schema in sorted(schemas):
+                if not session.has_schema(schema):
+                    session.execute(self.dialect.create_schema(schema))
+            if not (ledger := self.ledger(session)).exists():
+                ledger.create()
+        self._ready_schemas |= schemas
+
+    def lock(self, session: Session, entity: str, *, shared: bool = False) -> None:
+        session.lock(f"{self.graph.project} {self.environment.name} {entity}", shared=shared)
+
+    def bound(self, sql: str, values: Mapping[str, str] | None = None) -> str:
+        """Fills the slots from the environment and `values`. With no values, the others are shown by name."""
+        known = self._environment_slots
+        return bind(sql, lambda name: known.get(name) or (shown(name) if values is None else values[name]))
+
+    @cached_property
+    def _environment_slots(self) -> dict[str, str]:
+        return {layer: self.dialect.quote(schema) for layer, schema in self.environment.schemas.items()} | {
+            "project": self.dialect.literal(self.graph.project),
+            "environment": self.dialect.literal(self.environment.name),
+        }

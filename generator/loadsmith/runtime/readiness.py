@@ -1,0 +1,127 @@
+"""When a subject area publishes. The operator, `run` and `status` all ask here."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from loadsmith.bundle.graph import Graph, Node
+from loadsmith.model.schedule import Schedule, show_time
+from loadsmith.runtime.ledger import LoadState
+
+States = Mapping[str, LoadState]
+
+
+@dataclass(frozen=True)
+class Missing:
+    load: str
+    tick: datetime  # the one that it must succeed for
+    reason: str
+
+
+@dataclass(frozen=True)
+class Readiness:
+    area: str
+    cutoff: datetime  # the latest
+    missing: list[Missing]  # what keeps the latest cutoff from being covered
+    published: datetime | None  # the newest cutoff that all of the area's loads are done for
+    due: datetime | None  # the cutoff to publish now, if any
+    due_loads: list[str]
+
+    def explain(self, zone: str, limit: int = 20) -> str:
+        cutoff = show_time(self.cutoff, zone)
+        if not self.missing:
+            return f"{self.area} {'is ready to publish' if self.due else 'has published'} for {cutoff}."
+        lines = [f"  {each.load} for {show_time(each.tick, zone)}: {each.reason}" for each in self.missing[:limit]]
+        more = [f"  and {len(self.missing) - limit} more"] if len(self.missing) > limit else []
+        return "\n".join([f"{self.area} is waiting to publish for {cutoff}. It needs:", *lines, *more])
+
+
+def involved(graph: Graph, area: str) -> list[str]:
+    """The loads whose states `assess` reads."""
+    return [*graph.area_loads[area], *graph.needs(graph.area_loads[area])]
+
+
+def assess(
+    graph: Graph,
+    states: States,
+    area: str,
+    now: datetime,
+    only: Collection[str] | None = None,
+    again: Collection[str] = (),
+) -> Readiness:
+    """`only` narrows the area to some of its loads. Those in `again` are due even if they are up to date."""
+    loads = [load for load in graph.area_loads[area] if only is None or load in only]
+    cutoffs = graph.areas[area]
+    latest = cutoffs.latest(now)
+    needs = graph.needs(loads)
+    covered: datetime | None = latest
+    missing = []
+    for load in needs:
+        state, schedule = states.get(load), graph.schedule(load)
+        reached = _newest_covered(cutoffs, schedule, state.tick) if state and state.tick else None
+        # Another area catches up by itself, and then counts as corrected.
+        behind = not graph.loads[load].area and is_behind(graph.loads[load], states)
+        if not reached or reached < latest:
+            missing.append(_uncovered(load, state, _needed_tick(cutoffs, schedule, latest), now))
+        elif behind and state and state.tick:
+            reason = f"failed: {state.error}" if state.error else "must run again, as what it reads was corrected"
+            missing.append(Missing(load, state.tick, reason))
+        covered = min(covered, reached) if covered and reached and not behind else None
+
+    ticks = [states[load].tick if load in states else None for load in loads]
+    done = [tick for tick in ticks if tick]
+    published = min(done) if len(done) == len(ticks) else None
+    due_loads = []
+    if covered and covered >= max(done, default=covered):
+        # An edited load may need the edited columns of those that it reads.
+        can_redefine = all(states[load].digest == graph.loads[load].digest for load in needs)
+        stale = {
+            load
+            for load, tick in zip(loads, ticks, strict=True)
+            if tick != covered
+            or is_behind(graph.loads[load], states)
+            or (can_redefine and states[load].digest != graph.loads[load].digest)
+            or (load in again and not missing)
+        }
+        for load in loads:
+            if load in stale or stale.intersection(graph.loads[load].inputs):
+                stale.add(load)
+                due_loads.append(load)
+    return Readiness(area, latest, missing, published, covered if due_loads else None, due_loads)
+
+
+def _newest_covered(cutoffs: Schedule, schedule: Schedule, tick: datetime) -> datetime:
+    """Success for `tick` covers the cutoffs up to it, and each later one that passes before the next tick."""
+    return max(cutoffs.latest(tick), cutoffs.before(cutoffs.latest(schedule.after(tick))))
+
+
+def _needed_tick(cutoffs: Schedule, schedule: Schedule, cutoff: datetime) -> datetime:
+    first = schedule.earliest(cutoff)
+    return first if first < cutoffs.after(cutoff) else schedule.before(cutoff)
+
+
+def _uncovered(load: str, state: LoadState | None, tick: datetime, now: datetime) -> Missing:
+    if state and state.failed_tick and state.failed_tick >= tick:
+        return Missing(load, tick, f"failed: {state.error}")
+    return Missing(load, tick, "not due yet" if tick > now else "has not run")
+
+
+def seen_now(node: Node, states: States, up_to: datetime | None) -> dict[str, list[Any]]:
+    """What a load that runs now relies on, for `is_behind` to compare with later."""
+    return {
+        load: [min(tick, up_to or tick).isoformat(), states[load].corrections]
+        for load in node.inputs
+        if (tick := states[load].tick)
+    }
+
+
+def is_behind(node: Node, states: States) -> bool:
+    """Whether a re-run has since changed an input's rows, for a tick that the load relied on."""
+    seen = states[node.id].seen if node.id in states else {}
+    for load in node.inputs:
+        if load in seen and (state := states.get(load)) and state.corrected_tick:
+            tick, corrections = seen[load]
+            if state.corrections != corrections and state.corrected_tick <= datetime.fromisoformat(tick):
+                return True
+    return False

@@ -1,0 +1,63 @@
+"""Runs loads without Airflow: the sources' batches, then the areas that are ready."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from loadsmith.errors import LoadsmithError, UsageError
+from loadsmith.model.schedule import show_time
+from loadsmith.runtime.context import Runtime
+from loadsmith.runtime.loads import run_load
+from loadsmith.runtime.readiness import Readiness, assess, involved
+from loadsmith.runtime.selection import select
+
+
+@dataclass
+class Outcome:
+    failed: dict[str, LoadsmithError] = field(default_factory=dict)
+    held_back: dict[str, str] = field(default_factory=dict)  # each by the failed load that it waits for
+    areas: list[Readiness] = field(default_factory=list)  # as they stood when their turn came
+    exit_status: int = 0
+
+
+def run(runtime: Runtime, selectors: Sequence[str], at: datetime, *, again: bool = False) -> Outcome:
+    """With `again`, selected areas publish even if they have published for their cutoff."""
+    graph = runtime.graph
+    selection = select(graph, selectors)
+    ticks = {load: graph.schedule(load).latest(at) for load in selection.loads}
+    if ticks and (last := max(ticks.values())) > datetime.now(UTC):
+        raise UsageError(
+            f"The tick {show_time(last, graph.zone)} is in the future, and loads read the present. "
+            "Give a time that has passed."
+        )
+    outcome = Outcome()
+    with runtime.warehouse.session():
+        _run_in_order(runtime, {load: tick for load, tick in ticks.items() if not graph.loads[load].area}, outcome)
+        for area, loads in graph.area_loads.items():
+            if chosen := ticks.keys() & loads:
+                states = runtime.states(involved(graph, area))
+                readiness = assess(graph, states, area, at, chosen, chosen if again else selection.named)
+                outcome.areas.append(readiness)
+                if readiness.due:
+                    _run_in_order(runtime, dict.fromkeys(readiness.due_loads, readiness.due), outcome)
+    if outcome.failed:
+        outcome.exit_status = max(error.exit_status for error in outcome.failed.values())
+    elif selectors and any(readiness.missing for readiness in outcome.areas):
+        outcome.exit_status = 3
+    return outcome
+
+
+def _run_in_order(runtime: Runtime, ticks: Mapping[str, datetime], outcome: Outcome) -> None:
+    for load, tick in ticks.items():
+        causes = (
+            read if read in outcome.failed else outcome.held_back.get(read)
+            for read in runtime.graph.loads[load].inputs
+            if read in ticks
+        )
+        if cause := next(filter(None, causes), None):
+            outcome.held_back[load] = cause
+            continue
+        try:
+            run_load(runtime, load, tick)
+        except LoadsmithError as error:
+            outcome.failed[load] = error

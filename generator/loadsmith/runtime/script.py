@@ -1,0 +1,53 @@
+"""A load's plan as SQL for people to read."""
+
+from loadsmith.bundle.plan import BATCH, LANDING, Plan, Step
+from loadsmith.bundle.slots import slot
+from loadsmith.runtime.context import Runtime
+
+_CONDITIONS = {
+    "full": "the rows are a full extract",
+    "!full": "the rows are not a full extract",
+    "!changes": "the rows are not an incremental batch",
+    "replacing": "the tick is run again",
+    "amending": "more changes arrive for a tick",
+    "repeats": "a key repeats",
+    "!repeats": "no key repeats",
+    "restaged": "the stage table was made anew",
+    "!restaged": "the stage table is the same as before",
+    "redefined": "the view is new or has changed",
+}
+
+
+def script(runtime: Runtime, load: str) -> str:
+    """Values that are known only when the load runs are shown as {{ name }}."""
+    plan, dialect = runtime.bundle.plan(load), runtime.dialect
+    table = f"{slot(plan.table.layer)}.{dialect.quote(plan.table.name)}"
+    blocks = [_comment(f"{load}: {plan.pattern}, in one transaction")]
+    if plan.pattern != "view":
+        types = {c.name: dialect.type_name(c.type) if c.type else "/* as in the query */" for c in plan.table.columns}
+        blocks.append(f"-- Create the table, if it is missing\n{dialect.create_table(table, types)};")
+    if plan.extract:
+        blocks.append(_extract(runtime, plan, LANDING if plan.kind == "changes" else table))
+    blocks += map(_step, plan.steps)
+    return runtime.bound("\n\n".join(blocks)) + "\n"
+
+
+def _extract(runtime: Runtime, plan: Plan, target: str) -> str:
+    extract, dialect = plan.extract, runtime.dialect
+    assert extract is not None
+    origin = f"(\n{extract.sql}\n) AS s" if extract.sql else extract.table or dialect.literal(extract.file)
+    names = dialect.names(column.name for column in plan.own_columns)
+    select = f"SELECT {names}, {slot('batch')} AS {BATCH}\nFROM {origin}"
+    if extract.cursor:
+        cursor = dialect.quote(extract.cursor)
+        select += f"\nWHERE {cursor} >= {slot('watermark_less_lookback')} OR {cursor} IS NULL"
+    return f"{_comment(f'Read from the connection {extract.connection}, and copy into {target}')}\n{select};"
+
+
+def _step(step: Step) -> str:
+    conditions = " and ".join(_CONDITIONS.get(flag, flag) for flag in step.when)
+    return f"{_comment(step.title + (f' (if {conditions})' if conditions else ''))}\n{step.sql};"
+
+
+def _comment(text: str) -> str:
+    return "-- " + " ".join(text.split())

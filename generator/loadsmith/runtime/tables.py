@@ -1,0 +1,108 @@
+"""Creates a load's tables, and makes those changes to them that lose nothing."""
+
+from loadsmith.bundle.plan import BOOKKEEPING, Table
+from loadsmith.errors import LoadsmithError
+from loadsmith.model.types import known_type
+from loadsmith.runtime.attempt import Attempt
+from loadsmith.warehouses.connection import Relation, Session
+
+_START_OVER = "To start over, rename or drop the table: the next run creates it."
+
+
+def find_table(attempt: Attempt, session: Session) -> Relation | None:
+    """The load's table. If it is gone, so is all that the ledger says of its rows."""
+    ledger, entity = attempt.runtime.ledger(session), attempt.node.entity
+    relation = session.describe(attempt.schema, attempt.plan.table.name)
+    loaded = [state for state in ledger.entity_states(entity) if state.finished_at]
+    if not relation and loaded:
+        ledger.forget(entity)
+        attempt.notes.append(f"{attempt.table} was gone, so the load started over.")
+    for state in loaded if relation else ():
+        if state.contract not in ("", attempt.plan.contract):
+            wanted = attempt.plan.contract or attempt.plan.pattern
+            raise LoadsmithError(
+                f"{attempt.table} holds rows loaded as {state.contract}, but the model now says {wanted}. "
+                f"Change the model back. {_START_OVER}"
+            )
+    if relation and not relation.is_view and attempt.plan.pattern == "view" and not loaded:
+        raise LoadsmithError(f"{attempt.table} is a table that Loadsmith did not make. {_START_OVER}")
+    return relation
+
+
+def shape_tables(attempt: Attempt, session: Session, relation: Relation | None, values: dict[str, str]) -> list[str]:
+    """Brings the load's tables to its plan. Returns the columns that its own table gained."""
+    own, *helpers = attempt.plan.tables
+    wanted = _wanted_types(attempt, session, own, values)
+    added = _shape(attempt, session, own, relation, wanted)
+    for helper in helpers:
+        found = session.describe(attempt.runtime.environment.schemas[helper.layer], helper.name)
+        if found and not relation:
+            session.execute(session.dialect.drop(_name(attempt, helper), stored=True))
+        _shape(attempt, session, helper, found if relation else None, wanted)
+    return added
+
+
+def _name(attempt: Attempt, table: Table) -> str:
+    quote = attempt.runtime.dialect.quote
+    return f"{quote(attempt.runtime.environment.schemas[table.layer])}.{quote(table.name)}"
+
+
+def _wanted_types(attempt: Attempt, session: Session, table: Table, values: dict[str, str]) -> dict[str, str]:
+    dialect = session.dialect
+    found: dict[str, str] = {}
+    if table.shape:
+        session.execute(dialect.create_scratch("_shape", attempt.runtime.bound(table.shape, values), stored=True))
+        shape = session.describe(None, "_shape")
+        assert shape is not None
+        found = shape.columns
+        session.execute(dialect.drop("_shape", stored=True))
+    return {c.name: dialect.type_name(c.type) if c.type else found[c.name] for c in table.columns}
+
+
+def _shape(
+    attempt: Attempt, session: Session, table: Table, relation: Relation | None, wanted: dict[str, str]
+) -> list[str]:
+    dialect, name = session.dialect, _name(attempt, table)
+    create = [dialect.create_table(name, wanted), *(dialect.create_index(name, table.index) if table.index else ())]
+    added: list[str] = []
+    reshapes: list[str] = []
+    if not relation:
+        additions = create
+    elif relation.is_view:
+        reshapes, additions = [dialect.drop(name, stored=False), *create], []
+    else:
+        added = [column for column in wanted if column not in relation.columns]
+        needs_values = attempt.plan.contract and (set(added) & {*BOOKKEEPING, "valid_from"})
+        if needs_values and session.fetch(f"SELECT 1 FROM {name} LIMIT 1"):
+            raise LoadsmithError(f"{name} holds rows that were not loaded as {attempt.plan.contract}. {_START_OVER}")
+        additions = [dialect.add_column(name, column, wanted[column]) for column in added]
+        reshapes = _retypes(attempt, table, relation, wanted)
+        gone = [column for column in relation.columns if column not in wanted] if table.disposable else []
+        reshapes += [dialect.drop_column(name, column) for column in gone]
+        if added and table is attempt.plan.table:
+            attempt.notes.append(f"Added to the table: {', '.join(added)}.")
+    for statement in additions:
+        session.execute(statement)
+    if reshapes:
+        with session.reshaping(name):
+            for statement in reshapes:
+                session.execute(statement)
+    return added
+
+
+def _retypes(attempt: Attempt, table: Table, relation: Relation, wanted: dict[str, str]) -> list[str]:
+    dialect, name = attempt.runtime.dialect, _name(attempt, table)
+    statements = []
+    for column, spelling in wanted.items():
+        actual = relation.columns.get(column, spelling)
+        has, wants = known_type(actual), known_type(spelling)
+        if actual == spelling or (has and wants and dialect.type_name(has) == dialect.type_name(wants)):
+            continue
+        is_wider = bool(has and wants and wants.holds(has))
+        if not is_wider and attempt.plan.contract:
+            raise LoadsmithError(
+                f"The column {column} of {name} is {has or actual}, and making it {wants or spelling} could "
+                f"change its values. Change the model back, or alter the column yourself. {_START_OVER}"
+            )
+        statements.append(dialect.retype_column(name, column, spelling, keep_values=is_wider))
+    return statements

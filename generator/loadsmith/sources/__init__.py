@@ -1,0 +1,1 @@
+"""Reading rows out of source databases and files."""

@@ -1,0 +1,168 @@
+"""Turns a source's values into the declared types, exactly or not at all, in DuckDB's SQL.
+
+A plain CAST rounds, cuts and guesses. So a value that is not known to fit goes through its text,
+which must have a form that the type holds whole.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from loadsmith.model.types import ColumnType
+from loadsmith.sources.request import Request
+from loadsmith.warehouses.connection import LocalRows
+from loadsmith.warehouses.duckdb.dialect import DuckDbDialect
+
+DUCKDB = DuckDbDialect()
+MAX_ROW_BYTES = 32 * 1024 * 1024
+
+_CLOCK = r"\d\d?:\d\d(:\d\d(\.\d{1,6}0*)?)?"
+_ISO_WALL = rf"\d{{4}}-\d\d?-\d\d?([ T]{_CLOCK})?|-?infinity"
+_ISO_INSTANT = rf"\d{{4,5}}-\d\d-\d\d[ T]{_CLOCK}(Z| UTC|[+-]\d\d(:?\d\d){{0,2}})"
+_CLOCK_FORMATS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+# Spellings that can be read in one way only.
+PLAIN_DATE_FORMATS = (
+    *("%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d-%b-%Y", "%d %b %Y", "%d %B %Y"),
+    *("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y"),
+)
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How people wrote a file's numbers and dates."""
+
+    decimal_mark: str  # empty where the file doesn't show it
+    date_formats: tuple[str, ...]
+    mends: Mapping[str, str]  # by type family, where a setting might be what is missing
+
+
+@dataclass(frozen=True)
+class Supplied:
+    """A source's column: its SQL, and its type where Loadsmith knows one like it."""
+
+    sql: str
+    type: ColumnType | None
+
+
+def read_csv(file: object, types: list[str], **options: str | int | bool) -> str:
+    """Reads a CSV file with nothing left to guessing. Its columns are c0, c1 and so on."""
+    columns = ", ".join(f"c{position}: '{type_}'" for position, type_ in enumerate(types))
+    settings: dict[str, str | int | bool] = {
+        "auto_detect": False,
+        "header": False,
+        "delim": ",",
+        "quote": '"',
+        "escape": '"',
+        "allow_quoted_nulls": False,
+        "hive_partitioning": False,
+        "max_line_size": MAX_ROW_BYTES,
+        "buffer_size": MAX_ROW_BYTES,
+    }
+    listed = ", ".join(f"{name} = {DUCKDB.literal(value)}" for name, value in (settings | options).items())
+    return f"read_csv({file_literal(file)}, columns = {{{columns}}}, {listed})"
+
+
+def file_literal(file: object) -> str:
+    """DuckDB reads a path as a pattern, so its wildcards are escaped."""
+    return DUCKDB.literal("".join(f"[{char}]" if char in "[*?" else char for char in str(file)))
+
+
+def converted(
+    request: Request, relation: str, supplied: Mapping[str, Supplied], origin: str, spelling: Spelling | None = None
+) -> str:
+    """A query of the requested columns in their declared types."""
+    values = []
+    for name, type_ in request.types.items():
+        column = supplied[name]
+        if (column.type and type_.holds(column.type) and type_.kind != "timestamptz") or column.type == type_:
+            value = DUCKDB.cast(column.sql, type_)
+        else:
+            text = f"CAST({column.sql} AS VARCHAR)"
+            value = _from_text(text, type_, f"{origin}, column {name}", request.plan.zone, spelling)
+        values.append(f"{value} AS {DUCKDB.quote(name)}")
+    return f"SELECT {', '.join(values)} FROM {relation}"
+
+
+def local_rows(request: Request, selects: list[str]) -> LocalRows:
+    """The rows of these `converted` queries that the request asks for."""
+    nothing = ", ".join(f"{DUCKDB.cast('NULL', type_)} AS {DUCKDB.quote(n)}" for n, type_ in request.types.items())
+    rows = "\nUNION ALL\n".join(selects) or f"SELECT {nothing} LIMIT 0"
+    is_new = request.is_new(DUCKDB, DUCKDB.quote(request.plan.cursor))
+    return LocalRows(f"SELECT *, {request.batch} FROM ({rows}) WHERE {is_new}", request.scratch)
+
+
+def _from_text(text: str, type_: ColumnType, place: str, zone: str, spelling: Spelling | None) -> str:
+    if type_.kind == "text":
+        return text
+    mend = (spelling and spelling.mends.get(type_.family)) or "Mend the value, or change the column's type."
+    complaint = (
+        f"error({DUCKDB.literal(f'{place}: ')} || '''' || left({text}, 100) || '''' || "
+        f"{DUCKDB.literal(f' does not fit {type_} exactly. {mend}')})"
+    )
+    if type_.kind == "varchar":
+        return f"CASE WHEN length({text}) > {type_.size} THEN {complaint} ELSE {text} END"
+    # In a file, an empty cell is no value, and blanks around a value are not part of it.
+    value = f"nullif(trim({text}), '')" if spelling and type_.kind not in ("json", "binary") else text
+    attempts = [_parse(value, type_, zone, spelling), f"CASE WHEN {value} IS NOT NULL THEN {complaint} END"]
+    return f"coalesce({', '.join(attempts)})"
+
+
+def _parse(value: str, type_: ColumnType, zone: str, spelling: Spelling | None) -> str:
+    """NULL unless the text is exactly a value of the type."""
+    if type_.family == "number":
+        return _number(value, type_, spelling)
+    if type_.family == "moment":
+        return _moment(value, type_, zone, spelling.date_formats if spelling else ())
+    if type_.kind == "binary":
+        return _if_like(value, r"\\x([0-9a-fA-F]{2})*", f"from_hex({value}[3:])")
+    cast = f"TRY_{DUCKDB.cast(value, type_)}"
+    return _if_like(value, _CLOCK, cast) if type_.kind == "time" else cast
+
+
+def _if_like(value: str, pattern: str, result: str) -> str:
+    return f"CASE WHEN regexp_full_match({value}, {DUCKDB.literal(pattern)}) THEN {result} END"
+
+
+def _number(value: str, type_: ColumnType, spelling: Spelling | None) -> str:
+    if not spelling:
+        return _plain_number(value, type_)
+    group, mark = (r"[. \x{a0}\x{202f}']", ",") if spelling.decimal_mark == "," else (r"[, \x{a0}\x{202f}']", r"\.")
+    ungrouped = f"replace(regexp_replace({value}, {DUCKDB.literal(group)}, '', 'g'), ',', '.')"
+    grouped = rf"[+-]?([1-9]\d{{0,2}}({group}\d{{3}})+|\d*)({mark}\d*)?([eE][+-]?\d+)?"
+    respelt = _if_like(value, grouped, _plain_number(ungrouped, type_))
+    if spelling.decimal_mark == ",":
+        return respelt
+    either = f"coalesce({_plain_number(value, type_)}, {respelt})"
+    if spelling.decimal_mark:
+        return either
+    # Nothing shows whether 1,234 is about one or over a thousand, nor what 1.000 is as a whole number.
+    ambiguous = rf"[+-]?[1-9]\d{{0,2}}{'[,.]' if type_.is_integer else ','}\d{{3}}"
+    return f"CASE WHEN NOT regexp_full_match({value}, {DUCKDB.literal(ambiguous)}) THEN {either} END"
+
+
+def _plain_number(value: str, type_: ColumnType) -> str:
+    cast = f"TRY_{DUCKDB.cast(value, type_)}"
+    if type_.kind == "double":
+        finite = _if_like(value, r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", f"if(isfinite({cast}), {cast}, NULL)")
+        return f"coalesce({finite}, {_if_like(value, '(?i)[+-]?(nan|inf|infinity)', cast)})"
+    digits = rf"[+-]?(\d+(\.\d{{0,{type_.scale}}}0*)?|\.\d{{0,{type_.scale}}}0*)"
+    same = f"if(TRY_CAST({value} AS DOUBLE) = {cast}, {cast}, NULL)"
+    exponent = _if_like(value, r"[+-]?\d(\.\d{1,14})?[eE][+-]?\d+", same)
+    return f"coalesce({_if_like(value, digits, cast)}, {exponent})"
+
+
+def _moment(value: str, type_: ColumnType, zone: str, date_formats: tuple[str, ...]) -> str:
+    walls = [_if_like(value, _ISO_WALL, f"TRY_CAST({value} AS TIMESTAMP)")]
+    if date_formats:
+        formats = ", ".join(DUCKDB.literal(day + clock) for day in date_formats for clock in _CLOCK_FORMATS)
+        # %Y would read 24 as the year 24.
+        year = ".*" if "%y" in date_formats[0] else r".*\d{4}.*"
+        walls.append(_if_like(value, year, f"try_strptime({value}, [{formats}])"))
+        walls.append(_if_like(value, r"(19|20)\d{6}", f"try_strptime({value}, '%Y%m%d')"))
+    wall = f"coalesce({', '.join(walls)})"
+    instant = _if_like(value, _ISO_INSTANT, f"TRY_CAST({value} AS TIMESTAMPTZ)")
+    if type_.kind == "timestamptz":
+        return f"coalesce({instant}, timezone({DUCKDB.literal(zone)}, {wall}))"
+    if type_.kind == "timestamp":
+        return f"coalesce({wall}, timezone({DUCKDB.literal(zone)}, {instant}))"
+    day = _if_like(value, r"\d{4}-\d\d-\d\d", f"TRY_CAST({value} AS DATE)")
+    return f"coalesce({day}, CASE WHEN {wall} = CAST({wall} AS DATE) THEN CAST({wall} AS DATE) END)"

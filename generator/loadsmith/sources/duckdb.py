@@ -1,0 +1,36 @@
+"""Reads a DuckDB file into Parquet, so that it is closed again before the warehouse is opened."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from loadsmith.bundle.environment import Url
+from loadsmith.model.types import known_type
+from loadsmith.sources.conversion import DUCKDB, Supplied, converted, file_literal, local_rows
+from loadsmith.sources.relations import existing_file, origin_of, source_relation
+from loadsmith.sources.request import Extraction, Request, match_columns
+from loadsmith.warehouses.connection import LocalRows
+from loadsmith.warehouses.duckdb.driver import Connection, connect
+
+
+@contextmanager
+def read(url: Url, root: Path, request: Request) -> Iterator[Extraction]:
+    file = request.scratch / "source.parquet"
+    with connect(request.plan.zone, existing_file(url, root, request), read_only=True) as connection:
+        select, names = typed_select(connection, source_relation(request, DUCKDB), origin_of(request), request)
+        connection.execute(f"COPY ({local_rows(request, [select]).select}) TO {DUCKDB.literal(str(file))}")
+    rows = f"SELECT * FROM read_parquet({file_literal(file)}, hive_partitioning = false)"
+    yield Extraction(LocalRows(rows, request.scratch), names)
+
+
+def typed_select(connection: Connection, relation: str, origin: str, request: Request) -> tuple[str, list[str]]:
+    """The query that converts a relation whose columns have types, and all of its columns' names."""
+    described = connection.execute(f"DESCRIBE SELECT * FROM {relation}").fetchall()
+    names = [name for name, *_ in described]
+    supplied = {}
+    for name, position in match_columns(request.types, names, origin).items():
+        spelling = described[position][1]
+        # DuckDB's FLOAT has four bytes: as a double, 0.1 would gain digits that nobody wrote.
+        found = None if spelling == "FLOAT" else known_type(spelling)
+        supplied[name] = Supplied(f"s.{DUCKDB.quote(names[position])}", found)
+    return converted(request, relation, supplied, origin), names

@@ -1,0 +1,70 @@
+"""Reads PostgreSQL with COPY: in binary straight into a PostgreSQL warehouse, else as CSV."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from loadsmith.bundle.environment import Url
+from loadsmith.model.types import TEXT, ColumnType, known_type
+from loadsmith.sources.conversion import DUCKDB, Supplied, converted, local_rows, read_csv
+from loadsmith.sources.relations import origin_of, source_relation
+from loadsmith.sources.request import Extraction, Request, match_columns
+from loadsmith.warehouses.connection import BinaryCopy
+from loadsmith.warehouses.postgres.driver import COPY_BUFFER_BYTES, POSTGRES, Connection, connect, explained
+
+
+@contextmanager
+def read(url: Url, root: Path, request: Request) -> Iterator[Extraction]:
+    relation = source_relation(request, POSTGRES)
+    with connect(url, request.plan.zone, read_only=True) as connection:
+        names, source_types = _describe(connection, relation)
+        values: dict[str, str] = {}
+        carried: dict[str, ColumnType] = {}
+        is_new = "TRUE"
+        for name, position in match_columns(request.types, names, origin_of(request)).items():
+            declared, found = request.types[name], source_types[position]
+            value = f"s.{POSTGRES.quote(names[position])}"
+            # What is not known to fit travels as text, and is checked as it is converted.
+            carried[name] = declared if found and declared.holds(found) else TEXT
+            values[name] = POSTGRES.cast(value, carried[name])
+            if name == request.plan.cursor and (not found or found.family == declared.family):
+                is_new = request.is_new(POSTGRES, value)
+        listed = ", ".join(values.values())
+
+        if request.binary_copy and carried == request.types:
+            select = f"SELECT {listed}, CAST({request.batch} AS BIGINT) FROM {relation} WHERE {is_new}"
+            yield Extraction(BinaryCopy(lambda: _copy(connection, url, select, "binary", request)), names)
+            return
+
+        file = request.scratch / "source.csv"
+        # The last value keeps a row of one NULL from being an empty line.
+        select = f"SELECT {listed}, 0 FROM {relation} WHERE {is_new}"
+        with file.open("wb") as spool:
+            spool.writelines(_copy(connection, url, select, "csv", request))
+    # DuckDB's reader would take PostgreSQL's hex for the bytes themselves.
+    read_as = [TEXT if type_.kind == "binary" else type_ for type_ in carried.values()]
+    supplied = {name: Supplied(f"c{position}", read_as[position]) for position, name in enumerate(carried)}
+    rows = read_csv(file, [DUCKDB.type_name(type_) for type_ in (*read_as, TEXT)], new_line="\\n")
+    yield Extraction(local_rows(request, [converted(request, rows, supplied, origin_of(request))]), names)
+
+
+def _describe(connection: Connection, relation: str) -> tuple[list[str], list[ColumnType | None]]:
+    cursor = connection.execute(f"SELECT * FROM {relation} LIMIT 0")
+    result, names = cursor.pgresult, [column.name for column in cursor.description or ()]
+    assert result is not None
+    calls = ", ".join(f"format_type({result.ftype(n)}, {result.fmod(n)})" for n in range(len(names)))
+    [spellings] = connection.execute(f"SELECT {calls}").fetchall()
+    return names, [known_type(spelling) for spelling in spellings]
+
+
+def _copy(connection: Connection, url: Url, select: str, format_: str, request: Request) -> Iterator[bytes]:
+    with explained(url), connection.cursor().copy(f"COPY ({select}) TO STDOUT (FORMAT {format_})") as copy:
+        buffer = bytearray()
+        # The server sends a row at a time, and passing each on by itself would cost most of the time.
+        for count, row in enumerate(copy):
+            buffer += row
+            if len(buffer) >= COPY_BUFFER_BYTES:
+                request.progress(f"{count:,} rows read")
+                yield bytes(buffer)
+                buffer.clear()
+        yield bytes(buffer)

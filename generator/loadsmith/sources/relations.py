@@ -1,0 +1,32 @@
+"""What the readers of source databases share."""
+
+import re
+from pathlib import Path
+
+from loadsmith.bundle.environment import Url
+from loadsmith.bundle.slots import bind
+from loadsmith.errors import Unavailable
+from loadsmith.sources.request import Request
+from loadsmith.warehouses.dialect import Dialect
+
+
+def source_relation(request: Request, dialect: Dialect) -> str:
+    """The extract's table or query as `s`, for a FROM clause."""
+    if request.plan.sql:
+        return f"(\n{bind(request.plan.sql, lambda name: dialect.literal(request.window(name)))}\n) AS s"
+    return ".".join(map(dialect.quote, table_parts(request.plan.table))) + " AS s"
+
+
+def table_parts(name: str) -> list[str]:
+    """Splits schema.table at its dots. A part in double quotes may hold dots of its own."""
+    return [quoted.replace('""', '"') or bare for quoted, bare in re.findall(r'"((?:[^"]|"")+)"|([^.]+)', name)]
+
+
+def origin_of(request: Request) -> str:
+    return f"The source table {request.plan.table}" if request.plan.table else "The extract's query"
+
+
+def existing_file(url: Url, root: Path, request: Request) -> Path:
+    if not (file := url.file(root)).is_file():
+        raise Unavailable(f"The database file {file} does not exist. Check the connection {request.plan.connection}.")
+    return file

@@ -1,0 +1,65 @@
+"""What an extract asks of a source, and what it gets back."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from loadsmith.bundle.plan import ExtractPlan
+from loadsmith.errors import LoadsmithError, suggest
+from loadsmith.model.types import Column, ColumnType
+from loadsmith.warehouses.connection import Rows
+from loadsmith.warehouses.dialect import Dialect, Value
+
+
+@dataclass(frozen=True)
+class Request:
+    plan: ExtractPlan
+    columns: Sequence[Column]
+    since: Value  # the incremental column's lowest value to read; None reads everything
+    window: Callable[[str], Value]  # the value of window_start or window_end
+    batch: int  # every row gets this as its last value
+    binary_copy: bool  # the warehouse takes PostgreSQL's binary COPY
+    scratch: Path
+    progress: Callable[[str], None]
+
+    @property
+    def types(self) -> dict[str, ColumnType]:
+        return {column.name: column.type for column in self.columns if column.type}
+
+    def is_new(self, dialect: Dialect, cursor: str) -> str:
+        """A row without a value can't be told old from new, so it is read every time."""
+        if self.since is None:
+            return "TRUE"
+        return f"({cursor} >= {dialect.literal(self.since)} OR {cursor} IS NULL)"
+
+
+@dataclass(frozen=True)
+class Extraction:
+    rows: Rows
+    source_columns: list[str]  # all that the source has, to notice new ones
+
+
+def loose(name: str) -> str:
+    """A column's name without its letter case, or the difference between spaces and underscores."""
+    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+
+
+def match_columns(wanted: Iterable[str], offered: Sequence[str], origin: str) -> dict[str, int]:
+    """Where each wanted column is among the source's."""
+    exact: dict[str, list[int]] = {}
+    alike: dict[str, list[int]] = {}
+    for position, name in enumerate(offered):
+        exact.setdefault(name, []).append(position)
+        alike.setdefault(loose(name), []).append(position)
+    found = {name: exact.get(name) or alike.get(loose(name), []) for name in wanted}
+    faults = [
+        f"{origin} has {len(positions)} columns named {name}. Rename all but one."
+        if positions
+        else f"{origin} has no column {name}. {suggest(name, offered)}"
+        for name, positions in found.items()
+        if len(positions) != 1
+    ]
+    if faults:
+        raise LoadsmithError(" ".join(faults))
+    return {name: positions[0] for name, positions in found.items()}

@@ -1,0 +1,106 @@
+"""What the runtime asks of a warehouse's connection."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+from loadsmith.errors import LoadsmithError
+from loadsmith.model.types import Column
+from loadsmith.warehouses.dialect import Dialect
+
+
+@dataclass(frozen=True)
+class LocalRows:
+    """Extracted rows as a DuckDB query over local files."""
+
+    select: str
+    scratch: Path  # a folder that lasts as long as the rows
+
+
+@dataclass(frozen=True)
+class BinaryCopy:
+    """Extracted rows as a stream in PostgreSQL's binary COPY format."""
+
+    chunks: Callable[[], Iterator[bytes]]
+
+
+Rows = LocalRows | BinaryCopy
+
+
+@dataclass(frozen=True)
+class Relation:
+    """A table or view as it is in the warehouse."""
+
+    is_view: bool
+    columns: dict[str, str]  # each column's type, in the warehouse's own words
+
+
+class Session(ABC):
+    dialect: Dialect
+
+    @abstractmethod
+    def execute(self, sql: str) -> int:
+        """Returns the number of rows written."""
+
+    @abstractmethod
+    def fetch(self, sql: str) -> list[tuple[Any, ...]]: ...
+
+    @abstractmethod
+    def describe(self, schema: str | None, name: str) -> Relation | None:
+        """With no schema, a temporary table."""
+
+    @abstractmethod
+    def has_schema(self, schema: str) -> bool: ...
+
+    @abstractmethod
+    def lock(self, name: str, *, shared: bool = False) -> None:
+        """Waits for a lock that lasts until the transaction ends."""
+
+    @abstractmethod
+    def copy_in(self, table: str, columns: Sequence[Column], rows: Rows) -> int:
+        """Adds extracted rows to a table and returns their number."""
+
+    @contextmanager
+    def reshaping(self, table: str) -> Iterator[None]:
+        """Lets a table's or view's columns change although views depend on it."""
+        yield
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self.execute("BEGIN")
+        try:
+            yield
+        except BaseException:
+            # A lost connection has rolled back already, and the first error is the one to report.
+            with suppress(LoadsmithError):
+                self.execute("ROLLBACK")
+            raise
+        self.execute("COMMIT")
+
+
+class Warehouse(ABC):
+    dialect: Dialect
+    takes_binary_copy: ClassVar[bool] = False
+    # An open session locks every other process out.
+    is_exclusive: ClassVar[bool] = False
+
+    def __init__(self) -> None:
+        self._open: Session | None = None
+
+    @abstractmethod
+    def _connect(self) -> AbstractContextManager[Session]: ...
+
+    @contextmanager
+    def session(self) -> Iterator[Session]:
+        """Connects, or shares the session that an outer block holds open."""
+        if self._open:
+            yield self._open
+            return
+        with self._connect() as self._open:
+            try:
+                yield self._open
+            finally:
+                self._open = None

@@ -1,0 +1,57 @@
+"""DuckDB's driver, for the warehouse and for reading files: connecting, and its errors as Loadsmith's."""
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+
+from loadsmith.errors import DataFault, LoadsmithError, Unavailable
+from loadsmith.warehouses.duckdb.dialect import DuckDbDialect
+
+DUCKDB = DuckDbDialect()
+Connection = duckdb.DuckDBPyConnection
+
+# A file's own name could be the same as one of its schemas, which DuckDB finds ambiguous.
+_ALIAS = "loadsmith_database"
+_PATIENCE_SECONDS = 10
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.Error as error:
+        message = re.sub(r"^Invalid Input Error: |\n+LINE \d+:.*", "", str(error), flags=re.DOTALL)
+        if isinstance(error, duckdb.DataError | duckdb.IntegrityError | duckdb.InvalidInputException):
+            raise DataFault(message) from error
+        raise (Unavailable if isinstance(error, duckdb.IOException) else LoadsmithError)(message) from error
+
+
+@contextmanager
+def connect(zone: str, file: Path | None = None, *, read_only: bool = False) -> Iterator[Connection]:
+    """Connects to a database file, or to nothing but the engine."""
+    with explained(), duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
+        connection.execute(f"SET TimeZone = {DUCKDB.literal(zone)}; SET enable_progress_bar = false")
+        if file:
+            _attach(connection, file, read_only)
+        yield connection
+
+
+def _attach(connection: Connection, file: Path, read_only: bool) -> None:
+    attach = f"ATTACH {DUCKDB.literal(str(file))} AS {_ALIAS} (TYPE duckdb, READ_ONLY {read_only})"
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        try:
+            connection.execute(f"{attach}; USE {_ALIAS}")
+            return
+        except duckdb.IOException as error:
+            if "Could not set lock" not in str(error):
+                raise
+            if time.monotonic() > deadline:
+                raise Unavailable(
+                    f"Another program has {file} open, and DuckDB allows one at a time. Close it. {error}"
+                ) from error
+            time.sleep(0.05)

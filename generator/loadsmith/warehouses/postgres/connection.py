@@ -1,0 +1,132 @@
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from loadsmith.bundle.environment import Url
+from loadsmith.errors import LoadsmithError
+from loadsmith.model.types import Column
+from loadsmith.warehouses.connection import BinaryCopy, LocalRows, Relation, Rows, Session, Warehouse
+from loadsmith.warehouses.postgres.driver import COPY_BUFFER_BYTES, POSTGRES, Connection, connect, explained
+
+# A relation and the views that depend on it, directly or not, each after those that it reads.
+_DEPENDENT_VIEWS = """
+WITH RECURSIVE dependent (id, depth) AS (
+  SELECT CAST(to_regclass({table}) AS oid), 0
+  UNION
+  SELECT r.ev_class, depth + 1
+  FROM dependent
+  JOIN pg_depend d ON d.refobjid = dependent.id AND d.classid = CAST('pg_rewrite' AS regclass)
+  JOIN pg_rewrite r ON r.oid = d.objid AND r.ev_class <> dependent.id
+)
+SELECT
+  CAST(CAST(c.oid AS regclass) AS text),
+  CASE WHEN MAX(depth) > 0 THEN format(
+    'CREATE VIEW %s %s AS %s', CAST(c.oid AS regclass),
+    'WITH (' || array_to_string(c.reloptions, ', ') || ')', pg_get_viewdef(c.oid)) END,
+  ARRAY(
+    SELECT format('GRANT %s ON %s TO %s %s', a.privilege_type, CAST(c.oid AS regclass),
+      CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE CAST(CAST(a.grantee AS regrole) AS text) END,
+      CASE WHEN a.is_grantable THEN 'WITH GRANT OPTION' END)
+    FROM aclexplode(c.relacl) a
+  ) || ARRAY[
+    CASE WHEN MAX(depth) > 0 THEN
+      format('COMMENT ON VIEW %s IS %L', CAST(c.oid AS regclass), obj_description(c.oid, 'pg_class')) END,
+    format('ALTER TABLE %s OWNER TO %s', CAST(c.oid AS regclass), CAST(c.relowner AS regrole))
+  ]
+FROM dependent JOIN pg_class c ON c.oid = dependent.id
+WHERE c.relkind = 'v'
+GROUP BY c.oid, c.reloptions, c.relacl, c.relowner
+ORDER BY MAX(depth)
+"""
+
+
+class PostgresSession(Session):
+    dialect = POSTGRES
+
+    def __init__(self, connection: Connection, url: Url) -> None:
+        self._connection = connection
+        self._url = url
+
+    def execute(self, sql: str) -> int:
+        with explained(self._url):
+            return max(self._connection.execute(sql).rowcount, 0)
+
+    def fetch(self, sql: str) -> list[tuple[Any, ...]]:
+        with explained(self._url):
+            return self._connection.execute(sql).fetchall()
+
+    def describe(self, schema: str | None, name: str) -> Relation | None:
+        table = POSTGRES.literal(f"{POSTGRES.quote(schema or 'pg_temp')}.{POSTGRES.quote(name)}")
+        rows = self.fetch(
+            "SELECT c.relkind = 'v', a.attname, format_type(a.atttypid, a.atttypmod) "
+            "FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped "
+            f"WHERE c.oid = to_regclass({table}) ORDER BY a.attnum"
+        )
+        return Relation(rows[0][0], {name: type_ for _, name, type_ in rows}) if rows else None
+
+    def has_schema(self, schema: str) -> bool:
+        return bool(self.fetch(f"SELECT 1 FROM pg_namespace WHERE nspname = {POSTGRES.literal(schema)}"))
+
+    def lock(self, name: str, *, shared: bool = False) -> None:
+        number = int.from_bytes(hashlib.sha256(name.encode()).digest()[:7])
+        self.execute(f"SELECT pg_advisory_xact_lock{'_shared' if shared else ''}({number})")
+
+    def copy_in(self, table: str, columns: Sequence[Column], rows: Rows) -> int:
+        is_binary = isinstance(rows, BinaryCopy)
+        chunks = rows.chunks() if isinstance(rows, BinaryCopy) else _as_csv(rows, columns)
+        names = POSTGRES.names(column.name for column in columns)
+        statement = f"COPY {table} ({names}) FROM STDIN (FORMAT {'binary' if is_binary else 'csv'})"
+        with explained(self._url), self._connection.cursor() as cursor:
+            with cursor.copy(statement) as copy:
+                for chunk in chunks:
+                    copy.write(chunk)
+            return cursor.rowcount
+
+    @contextmanager
+    def reshaping(self, table: str) -> Iterator[None]:
+        views = self.fetch(_DEPENDENT_VIEWS.format(table=POSTGRES.literal(table)))
+        for name, definition, _ in reversed(views):
+            if definition:
+                self.execute(f"DROP VIEW {name}")
+        yield
+        for name, definition, privileges in views:
+            try:
+                for statement in filter(None, (definition, *privileges)):
+                    self.execute(statement)
+            except LoadsmithError as error:
+                raise LoadsmithError(
+                    f"The view {name} can't follow the change to {table}: {error}. Change or drop that view first."
+                ) from error
+
+
+def _as_csv(rows: LocalRows, columns: Sequence[Column]) -> Iterator[bytes]:
+    from loadsmith.warehouses.duckdb import driver as engine
+
+    values = ", ".join(
+        f"'\\x' || HEX(#{number})" if column.type and column.type.kind == "binary" else f"#{number}"
+        for number, column in enumerate(columns, 1)
+    )
+    file = rows.scratch / "copy.csv"
+    with engine.connect("UTC") as connection:
+        connection.execute("SET preserve_insertion_order = false")
+        connection.execute(
+            f"COPY (SELECT {values} FROM ({rows.select})) TO {engine.DUCKDB.literal(str(file))} (HEADER false)"
+        )
+    with file.open("rb") as stream:
+        yield from iter(lambda: stream.read(COPY_BUFFER_BYTES), b"")
+
+
+class PostgresWarehouse(Warehouse):
+    dialect = POSTGRES
+    takes_binary_copy = True
+
+    def __init__(self, url: Url, zone: str) -> None:
+        super().__init__()
+        self._url = url
+        self._zone = zone
+
+    @contextmanager
+    def _connect(self) -> Iterator[Session]:
+        with connect(self._url, self._zone) as connection:
+            yield PostgresSession(connection, self._url)
