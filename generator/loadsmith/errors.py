@@ -34,7 +34,7 @@ def suggest(name: str, known: Iterable[str], limit: int = 12) -> str:
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
     by_folded = {choice.lower(): choice for choice in known}
-    matches = get_close_matches(name.lower(), by_folded, n=1, cutoff=0.7)
+    matches = get_close_matches(name.lower(), by_folded, n=1, cutoff=0.66)
     return by_folded[matches[0]] if matches else None
 
 

@@ -12,7 +12,9 @@ LEDGER_SCHEMA = "loadsmith"
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9]*)(?:\+\w+)?://")
-_PASSWORD = re.compile(r"^[^:/]*://[^:/]*:(.+)@|[?&]\w*password=([^&]+)", re.IGNORECASE | re.DOTALL)
+_PASSWORD = re.compile(r"(?i)[?&]\w*password=([^&]+)")
+# After the first colon and up to the last @, unless a port and a path are what follows that colon.
+_LOGIN = re.compile(r"(?s)^([^:/]*://[^:/\[]*:)(?!(?:\d+|\$\{\w+\})/[^@]*[?=])(.+)@")
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ def scheme_of(url: str) -> str:
 
 
 def passwords_in(url: str) -> list[str]:
-    return [match[1] or match[2] for match in _PASSWORD.finditer(url)]
+    return [*(password for _, password in _LOGIN.findall(url)), *_PASSWORD.findall(url)]
 
 
 def holds_password(url: str) -> bool:
@@ -62,7 +64,9 @@ class Url:
 
     @classmethod
     def read(cls, written: str) -> "Url":
-        return cls(scheme_of(written), expand(written).partition("://")[2])
+        # A driver would misread a password with a bare / or @, and then echo its parts as a host or a port.
+        text = _LOGIN.sub(lambda login: f"{login[1]}{quote(unquote(login[2]), safe='')}@", expand(written))
+        return cls(scheme_of(written), text.partition("://")[2])
 
     @property
     def text(self) -> str:
@@ -74,7 +78,5 @@ class Url:
 
     def scrub(self, message: str) -> str:
         for password in passwords_in(self.text):
-            # A password with a bare @ is misread by drivers, which then echo its end as the host.
-            for secret in (password, unquote(password), *password.split("@")[1:]):
-                message = message.replace(secret, "***") if secret else message
+            message = message.replace(password, "***").replace(unquote(password), "***")
         return message

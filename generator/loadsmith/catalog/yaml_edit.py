@@ -70,11 +70,16 @@ class _Editor:
         if node.kind in ("scalar", "alias") or node.style:
             end = self._file.offset(node.end)
             return start, start + len(self._text[start:end].rstrip()) if node.style in ("|", ">") else end
-        first = self._file.offset(node.children[0].start)
+        first = self._entry_start(node.children[0])
         if node.kind == "list":
             # Before the first dash there may be an anchor, and comments.
             first = next(match.start(1) for match in _DASH.finditer(self._text, start) if match[1])
         return first, self._line_end(self.span(node.children[-1])[1])
+
+    def _entry_start(self, first: Node) -> int:
+        """A key of several lines stands after a question mark."""
+        start = self._file.offset(first.start)
+        return start - 2 if self._text.endswith("? ", 0, start) else start
 
     def _line_end(self, position: int) -> int:
         end = self._text.find("\n", position)
@@ -102,7 +107,7 @@ class _Editor:
 
     def _flow(self, node: Node, entries: list[_Entry]) -> str:
         parts = self._parts(node)
-        spans = [(self.span(first)[0], self.span(value)[1]) for first, value in parts]
+        spans = [(self._entry_start(first), self.span(value)[1]) for first, value in parts]
         pieces = []
         for place, key, old, new in entries:
             value = None if place is None else self.rewrite(parts[place][1], old, new)

@@ -121,6 +121,7 @@ class Query:
             scopes = traverse_scope(self.tree)
             for scope in scopes:
                 self._check_columns(scope, shapes)
+                _spell_out_group_by_all(scope.expression)
             annotate_types(self.tree, schema=schema, dialect=self._dialect)
         if self.tree.is_star:
             raise SqlMistake("The columns behind * are not known. List them.")
@@ -188,6 +189,17 @@ def _schema(shapes: list[Shape]) -> MappingSchema:
         }
         visible.setdefault(layer, {})[table] = {column.name.lower() for column in shape.visible}
     return MappingSchema(dict(types), dict(visible), dialect="duckdb", normalize=False)
+
+
+def _spell_out_group_by_all(select: exp.Expr) -> None:
+    """sqlglot passes it on to warehouses that lack it."""
+    if isinstance(select, exp.Select) and (group := select.args.get("group")) and group.args.get("all"):
+        grouped = [
+            exp.Literal.number(position)
+            for position, value in enumerate(select.selects, 1)
+            if value.find(exp.Column) and not value.find(exp.AggFunc, exp.Window)
+        ]
+        select.set("group", exp.Group(expressions=grouped) if grouped else None)
 
 
 def _sources_in_reach(scope: Scope | None) -> dict[str, exp.Table | Scope]:

@@ -122,7 +122,8 @@ class Attempt:
     def record_failure(self, run: Run, error: LoadsmithError) -> None:
         with self.runtime.warehouse.session() as session, session.transaction():
             self.runtime.lock(session, self.node.entity)
-            ledger = self.runtime.ledger(session)
+            if not (ledger := self.runtime.ledger(session)).exists():
+                return
             state = replace(self.state_in(ledger.states([run.load])), failed_tick=run.tick, error=run.message)
             if self.stuck_at:
                 state = replace(

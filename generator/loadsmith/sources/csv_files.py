@@ -5,7 +5,7 @@ import shutil
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from tempfile import mkdtemp
 
 from loadsmith.errors import DataFault
 from loadsmith.model.types import TEXT
@@ -61,13 +61,12 @@ def csv_select(connection: Connection, file: Path, request: Request) -> tuple[st
 def _split(file: Path, request: Request) -> tuple[Path, _Header | None]:
     """Finds the header, and writes what follows it to a file in UTF-8."""
     encoding = request.plan.encoding or "utf-8-sig"
+    copy = Path(mkdtemp(dir=request.scratch), file.name)
     try:
         with file.open(encoding=encoding, newline="") as text:
             lines = list(islice(iter(lambda: text.readline(MAX_ROW_BYTES), ""), _HEADER_WITHIN_LINES))
             number, header = _find_header(lines, request)
-            with NamedTemporaryFile(
-                "w", encoding="utf-8", newline="", dir=request.scratch, suffix=f"-{file.name}"[-99:], delete=False
-            ) as body:
+            with copy.open("w", encoding="utf-8", newline="") as body:
                 # Blank lines keep the line numbers in DuckDB's errors the same as the file's.
                 ending = lines[number][len(lines[number].rstrip("\r\n")) :] if lines else ""
                 body.writelines([ending * (number + 1), *lines[number + 1 :]])
@@ -77,7 +76,7 @@ def _split(file: Path, request: Request) -> tuple[Path, _Header | None]:
             f"{file.name} is not {encoding.removesuffix('-sig')} text. "
             "Save it as UTF-8, or name its encoding in the extract, as in encoding: cp1252."
         ) from error
-    return Path(body.name), header
+    return copy, header
 
 
 def _find_header(lines: list[str], request: Request) -> tuple[int, _Header | None]:

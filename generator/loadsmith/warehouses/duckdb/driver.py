@@ -17,6 +17,12 @@ Connection = duckdb.DuckDBPyConnection
 # A file's own name could be the same as one of its schemas, which DuckDB finds ambiguous.
 _ALIAS = "loadsmith_database"
 _PATIENCE_SECONDS = 10
+# The rest of DuckDB's message is advice on options that users can't set.
+_CSV_ERROR = re.compile(
+    r"CSV Error on Line: (?P<line>\d+)(?P<cause>.*?)\.?\s*\n(Possible |Column \w+ is being|  (?=file = ))"
+    r".*?file = (?P<file>[^\n]*)",
+    re.DOTALL,
+)
 
 
 @contextmanager
@@ -25,6 +31,9 @@ def explained() -> Iterator[None]:
         yield
     except duckdb.Error as error:
         message = re.sub(r"^Invalid Input Error: |\n+LINE \d+:.*", "", str(error), flags=re.DOTALL)
+        if csv := _CSV_ERROR.search(message):
+            cause = " ".join(csv["cause"].split())[:500]
+            message = f"{Path(csv['file']).name}, line {csv['line']}, can't be read. {cause}. Mend that row."
         if isinstance(error, duckdb.DataError | duckdb.IntegrityError | duckdb.InvalidInputException):
             raise DataFault(message) from error
         raise (Unavailable if isinstance(error, duckdb.IOException) else LoadsmithError)(message) from error

@@ -1,0 +1,37 @@
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support import postgres  # noqa: E402
+from support.lab import Lab  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    if not (programs := postgres.find_programs()):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL's server programs are not installed")
+    with postgres.running_server(programs) as server:
+        yield server
+
+
+@pytest.fixture
+def lab(tmp_path):
+    return Lab(tmp_path)
+
+
+@pytest.fixture(params=["duckdb", "postgresql"])
+def dw(request, tmp_path):
+    """A lab on each kind of warehouse."""
+    if request.param == "duckdb":
+        return Lab(tmp_path)
+    return Lab(tmp_path, request.getfixturevalue("postgres_server").new_database())
+
+
+@pytest.fixture(scope="session")
+def airflow_home(tmp_path_factory):
+    """For tests that import Airflow, which otherwise reads and writes ~/airflow."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AIRFLOW_HOME", str(tmp_path_factory.mktemp("airflow")))
+        yield
