@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo airflow test lint lock
+.PHONY: demo airflow test lint benchmark lock
 
 demo: .venv/.base
 	@$(BIN)/loadsmith demo
@@ -18,6 +18,11 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# They start their servers and make their data as the tests do.
+benchmark: .venv/.dev
+	PYTHONPATH=tests $(BIN)/python benchmarks/model_size.py
+	PYTHONPATH=tests $(BIN)/python benchmarks/data_path.py
 
 # Needs uv.
 lock:

@@ -1,5 +1,4 @@
 import pytest
-
 from support import postgres
 from support.areas import model
 from support.lab import Lab, d

@@ -7,7 +7,6 @@ import subprocess
 import sys
 
 import pytest
-
 from support.areas import model
 from support.lab import CRM, d
 

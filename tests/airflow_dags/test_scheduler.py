@@ -3,7 +3,6 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
-
 from support import postgres, tpch
 from support.airflow import airflow_up
 from support.areas import break_source, model
@@ -84,6 +83,7 @@ def test_r5_r10_r14_one_publish_and_one_run_for_each_tick(tmp_path, postgres_ser
             airflow.select(f"UPDATE dag SET {settings} WHERE dag_id = '{batch}'")
             airflow.wait_until(lambda: airflow.runs(batch))
             airflow.wait_until_idle()
+            assert airflow.runs(batch)[0][0] == f"scheduled__{(tick - timedelta(days=3)).isoformat()}"
             assert lab.succeeded("stage.a") == [tick - timedelta(days=4), tick]
 
             # R10: manual runs are for the same tick and window, and publish again only when asked to.

@@ -1,7 +1,6 @@
 import hashlib
 
 import pytest
-
 from support.customers import Customers
 from support.lab import d
 

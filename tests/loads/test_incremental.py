@@ -1,7 +1,6 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
-
 from support import postgres
 from support.customers import Customers
 from support.lab import CRM, d

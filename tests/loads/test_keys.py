@@ -1,7 +1,6 @@
 """What merge and history have in common: keys, bad batches and catching up."""
 
 import pytest
-
 from support.customers import Customers
 from support.lab import CRM, d
 

@@ -3,7 +3,6 @@
 import random
 
 import pytest
-
 from support.customers import Customers
 from support.lab import d
 

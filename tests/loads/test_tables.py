@@ -3,7 +3,6 @@
 from decimal import Decimal
 
 import pytest
-
 from support.customers import Customers
 from support.lab import Lab, d
 

@@ -9,7 +9,6 @@ from decimal import Decimal
 
 import duckdb
 import pytest
-
 from support import postgres
 from support.lab import CRM, Lab, d
 

@@ -7,11 +7,11 @@ import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from support import postgres
+from support.lab import Lab
 
 from loadsmith.catalog import schema
 from loadsmith.resources import SHIPPED
-from support import postgres
-from support.lab import Lab
 
 MODEL = """\
 # Our sources.
@@ -216,9 +216,9 @@ EDITS = [
     "UPDATE attribute SET description = {text} WHERE entity = {entity} AND position <= 2",
     "UPDATE attribute SET position = -position WHERE entity = {entity}",
     "DELETE FROM attribute WHERE entity = {entity} AND position = {number}",
-    "INSERT OR IGNORE INTO attribute SELECT name, {text}, {number}, 'decimal(5,2)', NULL FROM entity WHERE name = {entity}",
+    "INSERT OR IGNORE INTO attribute VALUES ({entity}, {text}, {number}, 'decimal(5,2)', NULL)",
     "INSERT OR REPLACE INTO mapping SELECT entity, position, 'name', {text} FROM load WHERE entity = {entity}",
-    "INSERT OR IGNORE INTO load (entity, position, sql) SELECT name, {number} + 1, {text} FROM entity WHERE name = {entity}",
+    "INSERT OR IGNORE INTO load (entity, position, sql) VALUES ({entity}, {number} + 1, {text})",
     "UPDATE load SET sql = {text} WHERE entity = {entity} AND sql IS NOT NULL",
     "DELETE FROM mapping WHERE entity = {entity}",
     "UPDATE entity_key SET attribute = {text} WHERE entity = {entity}",

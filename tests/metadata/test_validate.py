@@ -1,7 +1,6 @@
 """Each mistake is found, with its place and its mend."""
 
 import pytest
-
 from support.lab import d
 
 MODEL = """\

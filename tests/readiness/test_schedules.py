@@ -3,12 +3,12 @@ from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
 import pytest
+from support.areas import model
 
 from loadsmith.bundle.graph import Graph, Node
 from loadsmith.model.schedule import Schedule
 from loadsmith.runtime.ledger import LoadState
 from loadsmith.runtime.readiness import assess
-from support.areas import model
 
 CRONS = [
     "30 3 * * *",

@@ -1,5 +1,6 @@
 """The `loadsmith` command."""
 
+import gc
 import sys
 from typing import Annotated
 
@@ -47,6 +48,8 @@ def _options(
 
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
+    # A large model is millions of objects that live to the end. Collecting often took a quarter of the time.
+    gc.set_threshold(200_000, 20, 20)
     try:
         app([argument for argument in arguments if argument != "--debug"], prog_name="loadsmith")
     except Exception as error:

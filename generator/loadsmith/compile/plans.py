@@ -12,7 +12,7 @@ from loadsmith.compile.loads import ReadLoad, order_columns
 from loadsmith.compile.shapes import Shape
 from loadsmith.compile.steps import Fragments, Steps
 from loadsmith.compile.templates import Templates
-from loadsmith.model.types import TIMESTAMPTZ, Column
+from loadsmith.model.types import BIGINT, Column
 from loadsmith.warehouses.dialect import Dialect
 
 
@@ -71,7 +71,7 @@ class Planner:
             "key": key,
             "version_parts": [
                 *((f"s.{dialect.quote(column.name)}", key_type(shape, column)) for column in key),
-                (slot("tick"), TIMESTAMPTZ),
+                (slot("tick_in_microseconds"), BIGINT),
             ],
             "order": [f"s.{dialect.quote(name)}" for name in order],
             "load": dialect.literal(read.name),

@@ -20,6 +20,7 @@ from loadsmith.errors import suggest
 from loadsmith.model.types import BIGINT, TEXT, ColumnType, known_type
 
 MAX_SQL_CHARACTERS = 1_000_000
+_Type = exp.DataType.Type
 _WRITES = (exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.Into)
 
 # Reports a mistake: its message, and the node at fault if there is one.
@@ -223,7 +224,7 @@ def _label(alias: str, source: exp.Table | Scope) -> str:
 
 
 def _output(name: str, select: exp.Expr, scope: Scope, shapes: Mapping[str, Shape]) -> Output:
-    hint = select.type if select.type and not select.type.is_type("unknown", "null") else None
+    hint = select.type if select.type and not select.type.is_type(_Type.UNKNOWN, _Type.NULL) else None
     value = select.unalias()
     while isinstance(value, exp.Column) and isinstance(scope.expression, exp.Select):
         source = scope.sources.get(value.table)
@@ -239,6 +240,6 @@ def _output(name: str, select: exp.Expr, scope: Scope, shapes: Mapping[str, Shap
     if not isinstance(scope.expression, exp.Select):
         return Output(name, None, hint, is_column=False)
     type_ = BIGINT if isinstance(value, exp.Count) else None
-    if isinstance(value, exp.Cast) and not value.to.is_type("float"):
+    if isinstance(value, exp.Cast) and not value.to.is_type(_Type.FLOAT):
         type_ = TEXT if value.to.is_type(*exp.DataType.TEXT_TYPES) else known_type(value.to.sql("duckdb"))
     return Output(name, type_, hint, False, is_constant=isinstance(value, exp.Null) or value.is_string)

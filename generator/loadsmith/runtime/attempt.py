@@ -35,6 +35,8 @@ class Attempt:
         self.started_at = datetime.now(UTC)
         self.counts: Counter[str] = Counter()
         self.notes: list[str] = []
+        # For the transaction's end: an index is built faster over the rows than row by row.
+        self.closing_statements: list[str] = []
 
     def show(self, moment: datetime) -> str:
         return show_time(moment, self.runtime.graph.zone)
@@ -100,6 +102,8 @@ class Attempt:
 
     def succeeded(self, session: Session, state: LoadState, tick: datetime, batch: int | None) -> Run:
         """Records success and the new state in the transaction that wrote the rows."""
+        for statement in self.closing_statements:
+            session.execute(statement)
         self.analyze(session, self.table, self.rows_written)
         run = replace(
             self._run("succeeded", tick, " ".join(self.notes)),

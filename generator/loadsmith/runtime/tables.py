@@ -63,13 +63,13 @@ def _shape(
     attempt: Attempt, session: Session, table: Table, relation: Relation | None, wanted: dict[str, str]
 ) -> list[str]:
     dialect, name = session.dialect, _name(attempt, table)
-    create = [dialect.create_table(name, wanted), *(dialect.create_index(name, table.index) if table.index else ())]
+    create = dialect.create_table(name, wanted)
     added: list[str] = []
     reshapes: list[str] = []
     if not relation:
-        additions = create
+        additions = [create]
     elif relation.is_view:
-        reshapes, additions = [dialect.drop(name, stored=False), *create], []
+        reshapes, additions = [dialect.drop(name, stored=False), create], []
     else:
         added = [column for column in wanted if column not in relation.columns]
         needs_values = attempt.plan.contract and (set(added) & {*BOOKKEEPING, "valid_from"})
@@ -81,6 +81,8 @@ def _shape(
         reshapes += [dialect.drop_column(name, column) for column in gone]
         if added and table is attempt.plan.table:
             attempt.notes.append(f"Added to the table: {', '.join(added)}.")
+    if table.index and (not relation or relation.is_view):
+        attempt.closing_statements += dialect.create_index(name, table.index)
     for statement in additions:
         session.execute(statement)
     if reshapes:

@@ -122,6 +122,7 @@ class _Turn:
         attempt, session = self._attempt, self._session
         moments = {"window_start": attempt.window_start(state, tick), "window_end": tick, "tick": rows_tick}
         values = {name: session.dialect.literal(moment) for name, moment in moments.items()}
+        values["tick_in_microseconds"] = str(int(rows_tick.timestamp()) * 1_000_000)
         if attempt.plan.pattern == "view":
             return self._define_view(relation, state, values)
         kind = portion.kind if portion else attempt.plan.kind
