@@ -25,8 +25,9 @@ EXTRACTS = {
 
 
 def copy_to_files(source, folder):
-    with postgres.psycopg.connect(source) as connection, (folder / "lineitem.csv").open("wb") as file:
-        with connection.cursor().copy("COPY lineitem TO STDOUT (FORMAT csv, HEADER)") as copy:
+    with postgres.psycopg.connect(source) as connection:
+        export = connection.cursor().copy("COPY lineitem TO STDOUT (FORMAT csv, HEADER)")
+        with export as copy, (folder / "lineitem.csv").open("wb") as file:
             file.writelines(copy)
     with duckdb.connect() as engine, closing(sqlite3.connect(folder / "lineitem.db")) as lite, lite:
         engine.execute(
@@ -56,7 +57,8 @@ def measure(lab, source, folder):
     report(f"history, first load, {warehouse}", lab, "run", "dw.history", "--at", d(1))
     [(changed,)] = postgres.execute(
         source,
-        "WITH u AS (UPDATE lineitem SET l_tax = l_tax + 1 WHERE l_partkey % 100 < 7 RETURNING 1) SELECT count(*) FROM u",
+        "WITH u AS (UPDATE lineitem SET l_tax = l_tax + 1 WHERE l_partkey % 100 < 7 RETURNING 1) "
+        "SELECT count(*) FROM u",
     )
     lab.run(d(2), "stage.postgresql")
     report(f"history, 7% changed, {warehouse}", lab, "run", "dw.history", "--at", d(2))

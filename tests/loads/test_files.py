@@ -22,6 +22,8 @@ SAVED = {
     "clean": CLEAN,
     "BOM and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "semicolons and decimal commas": "code;valid_on;rate\n00123;1.3.2026;1 234,50\nSEK;25.3.2026;0,25",
+    "mixed line ends, and a line of blanks": CLEAN.replace("\nSEK", "\r\n  \rSEK"),
+    "a blank after each comma": 'rate, code, valid_on\n1234.50, 00123, 2026-03-01\n0.25, "SEK", 2026-03-25\n',
     "tabs": CLEAN.replace(",", "\t"),
     "a title and empty rows": "Rates, by code\n\n" + CLEAN.replace("\nSEK", "\n,,\n\nSEK") + ",,\n",
     "other names and order": " Rate ,Note,Valid On,CODE\n1234.5,x,2026-03-01,00123\n.25,,2026-03-25 00:00:00,SEK\n",
@@ -63,6 +65,17 @@ def test_an_ambiguous_file_is_refused_with_the_setting_that_settles_it(lab, cont
 def test_a_row_with_too_many_cells_fails_and_names_its_line(lab):
     output = load(lab, "A title\n" + CLEAN + "NOK,2026-03-01,1,25\n", expect=1)
     assert "rates.csv, line 5" in output
+
+
+def test_quotes_keep_line_ends_and_a_stray_one_is_text(lab):
+    load(lab, 'code,valid_on,rate\r\n5" nail,,1\r\n"a\r\n \r\n""b""",,2\r\nc,,3\r\n')
+    assert sorted(lab.rows("dw.rate", "rate, code")) == [(1, '5" nail'), (2, 'a\r\n \r\n"b"'), (3, "c")]
+
+
+def test_a_row_of_totals_is_refused_unless_quoted(lab):
+    assert "ends with a row of totals" in load(lab, CLEAN + "Total,,1234.75\n", expect=1)
+    load(lab, CLEAN + '"Total",,1234.75\n')
+    assert len(lab.rows("dw.rate")) == 3
 
 
 def test_all_matching_files_make_one_batch(dw):

@@ -1,9 +1,6 @@
-"""Reads a CSV file as people save it: finds its header, its separator and how it spells values."""
+"""Reads a CSV file as people save it: whatever its layout, and however it spells numbers and dates."""
 
-import csv
-import shutil
-from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -11,18 +8,16 @@ from loadsmith.errors import DataFault
 from loadsmith.model.types import TEXT
 from loadsmith.sources.conversion import (
     DUCKDB,
-    MAX_ROW_BYTES,
     PLAIN_DATE_FORMATS,
     Spelling,
     Supplied,
     converted,
     read_csv,
 )
-from loadsmith.sources.request import Request, loose, match_columns
+from loadsmith.sources.csv_layout import HEADER_WITHIN_LINES, Header, even_rows, find_header
+from loadsmith.sources.request import Request, match_columns
 from loadsmith.warehouses.duckdb.driver import Connection
 
-_SEPARATORS = ",;\t|"
-_HEADER_WITHIN_LINES = 100
 _SURVEYED_ROWS = 20_000
 # Values that can be read in one way only, and so show how the file's other values are meant.
 _EVIDENCE = {
@@ -35,12 +30,6 @@ _MENDS = {
     "number": "Mend the value or the column's type, or say how the file writes numbers, as in decimal_mark: ','.",
     "moment": "Mend the value or the column's type, or say how the file writes dates, as in date_format: '%d/%m/%Y'.",
 }
-
-
-@dataclass(frozen=True)
-class _Header:
-    names: list[str]
-    separator: str
 
 
 def csv_select(connection: Connection, file: Path, request: Request) -> tuple[str, list[str]]:
@@ -58,41 +47,23 @@ def csv_select(connection: Connection, file: Path, request: Request) -> tuple[st
     return converted(request, rows, supplied, file.name, spelling), [name for name in header.names if name]
 
 
-def _split(file: Path, request: Request) -> tuple[Path, _Header | None]:
-    """Finds the header, and writes what follows it to a file in UTF-8."""
+def _split(file: Path, request: Request) -> tuple[Path, Header | None]:
+    """Finds the header, and writes the rows below it to a file in UTF-8."""
     encoding = request.plan.encoding or "utf-8-sig"
     copy = Path(mkdtemp(dir=request.scratch), file.name)
     try:
-        with file.open(encoding=encoding, newline="") as text:
-            lines = list(islice(iter(lambda: text.readline(MAX_ROW_BYTES), ""), _HEADER_WITHIN_LINES))
-            number, header = _find_header(lines, request)
-            with copy.open("w", encoding="utf-8", newline="") as body:
+        with file.open(encoding=encoding, newline="") as text, copy.open("w", encoding="utf-8", newline="") as body:
+            start = list(islice(text, HEADER_WITHIN_LINES))
+            if header := find_header(start, request.types):
                 # Blank lines keep the line numbers in DuckDB's errors the same as the file's.
-                ending = lines[number][len(lines[number].rstrip("\r\n")) :] if lines else ""
-                body.writelines([ending * (number + 1), *lines[number + 1 :]])
-                shutil.copyfileobj(text, body)
+                body.write("\n" * header.line)
+                body.writelines(even_rows(chain(start[header.line :], text), header, file.name))
     except UnicodeError as error:
         raise DataFault(
             f"{file.name} is not {encoding.removesuffix('-sig')} text. "
             "Save it as UTF-8, or name its encoding in the extract, as in encoding: cp1252."
         ) from error
     return copy, header
-
-
-def _find_header(lines: list[str], request: Request) -> tuple[int, _Header | None]:
-    """The first of the lines that name the most of the wanted columns."""
-    wanted = {loose(name) for name in request.types}
-    best: tuple[int, _Header | None] = (0, None)
-    best_score = (-1, 0, 0)
-    for number, line in enumerate(lines):
-        for separator in _SEPARATORS if line.strip() else "":
-            [names] = csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True)
-            matches = len(wanted.intersection(map(loose, names)))
-            if (score := (matches, -number, len(names))) > best_score:
-                best, best_score = (number, _Header([name.strip() for name in names], separator)), score
-        if best_score[0] == len(wanted):
-            break
-    return best
 
 
 def _survey(connection: Connection, rows: str, supplied: dict[str, Supplied], request: Request) -> Spelling:
