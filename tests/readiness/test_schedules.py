@@ -7,8 +7,8 @@ from support.areas import model
 
 from loadsmith.bundle.graph import Graph, Node
 from loadsmith.model.schedule import Schedule
-from loadsmith.runtime.ledger import LoadState
 from loadsmith.runtime.readiness import assess
+from loadsmith.runtime.records import LoadState
 
 CRONS = [
     "30 3 * * *",
@@ -79,9 +79,15 @@ def test_the_due_cutoff_is_the_newest_that_every_load_covers(seed):
     for _ in range(40):
         cutoffs, *schedules = (Schedule.of(chance.choice(CRONS), "Europe/Helsinki") for _ in range(3))
         sources = {f"s{number}": schedule for number, schedule in enumerate(schedules)}
-        nodes = {name: Node(name, name, name, None, (), "") for name in sources}
+        nodes = {name: Node(name, name, "", "", name, None, (), "") for name in sources}
         graph = Graph(
-            "p", "UTC", "", sources, {"a": cutoffs}, {}, nodes | {"m": Node("m", "m", None, "a", tuple(nodes), "")}
+            "p",
+            "UTC",
+            "",
+            sources,
+            {"a": cutoffs},
+            {},
+            nodes | {"m": Node("m", "m", "", "", None, "a", tuple(nodes), "")},
         )
         now = datetime(2027, 3, 25, tzinfo=UTC) + timedelta(hours=chance.uniform(0, 240))
         done = {
@@ -91,6 +97,6 @@ def test_the_due_cutoff_is_the_newest_that_every_load_covers(seed):
         cutoff = cutoffs.latest(now)
         while not all(covers(sources[name], tick, cutoff, cutoffs.after(cutoff)) for name, tick in done.items()):
             cutoff = cutoffs.before(cutoff)
-        readiness = assess(graph, {name: LoadState(name, name, tick) for name, tick in done.items()}, "a", now)
+        readiness = assess(graph, {name: LoadState(name, "", tick=tick) for name, tick in done.items()}, "a", now)
         assert readiness.due == cutoff
         assert bool(readiness.missing) == (cutoff != cutoffs.latest(now))

@@ -77,7 +77,8 @@ class LoadOperator(_LoadsmithOperator):
     def execute(self, context: Context) -> None:
         from loadsmith.runtime.readiness import assess, involved
 
-        runtime = self.runtime
+        runtime, instance = self.runtime, context["ti"]
+        runtime.started_by = f"airflow {instance.dag_id} {instance.run_id} try {instance.try_number}"
         with self._retrying_what_may_pass(), runtime.staying_connected():
             self._load(context)
             # This reads after the load's commit, so of two loads that end together, at least one sees both.
@@ -92,6 +93,9 @@ class LoadOperator(_LoadsmithOperator):
         from loadsmith.runtime.loads import run_load
 
         tick = self.runtime.graph.schedule(self.task_id).latest(_moment_of(context))
+        # A run that started late has failed for a later tick than its own.
+        if context["dag_run"].clear_number and (state := self.runtime.states([self.task_id]).get(self.task_id)):
+            tick = max(tick, state.failed_tick or tick)
         # The schedule runs a tick once. Running it again is for a person, who triggers the DAG or clears the task.
         once = context["dag_run"].run_type == "scheduled" and context["ti"].try_number <= 1
         run_load(self.runtime, self.task_id, tick, once=once)

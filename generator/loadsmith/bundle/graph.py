@@ -15,6 +15,8 @@ class Node:
 
     id: str  # the entity's name, and the load's too if the entity has several
     entity: str
+    name: str  # within the entity
+    origin: str  # the first entity that it reads
     source: str | None
     area: str | None
     inputs: tuple[str, ...]  # the loads of the entities that it reads
@@ -42,6 +44,13 @@ class Graph:
             for load in node.inputs:
                 readers[load].append(node.id)
         return readers
+
+    @cached_property
+    def entity_loads(self) -> dict[str, list[Node]]:
+        loads = defaultdict(list)
+        for node in self.loads.values():
+            loads[node.entity].append(node)
+        return loads
 
     @cached_property
     def area_loads(self) -> dict[str, list[str]]:

@@ -6,7 +6,13 @@ from typing import Any, Literal
 from loadsmith.model.types import Column, parse_type
 
 # Columns that Loadsmith adds for its own bookkeeping.
-BOOKKEEPING = (BATCH := "_batch", OUTDATED_IN := "_outdated_in", LOAD := "_load", TICK := "_tick")
+BOOKKEEPING = (
+    BATCH := "_batch",
+    OUTDATED_IN := "_outdated_in",
+    GONE_IN := "_gone_in",
+    LOAD := "_load",
+    TICK := "_tick",
+)
 # The temporary table in which an incremental extract lands.
 LANDING = "_landing"
 

@@ -13,6 +13,10 @@ from loadsmith.model.problems import InvalidProject, Problem, Ref
 
 # A checkout that has never exchanged starts from the last push, whoever made it.
 _LAST_PUSH = "(last push)"
+# For each object, the versions that pushes have replaced. Files that hold one are older than the last push.
+_REPLACED = "(replaced by pushes)"
+_ABSENT = "absent"
+_VERSIONS_KEPT = 20
 
 
 @dataclass(frozen=True)
@@ -30,12 +34,19 @@ class Exchange:
         self._checkout = checkout
         own = database.exchange(checkout)
         self._pushed = database.exchange(_LAST_PUSH) or {}
-        self._base = self._pushed if own is None else own
+        self._replaced = database.exchange(_REPLACED) or {}
+        self._base = self._first_base() if own is None else own
         # With no folder, as when the model is kept in the DB alone, nothing was removed from it.
         if not (files.root / FOLDER).is_dir():
             self._base = self._pushed = {}
         refs = sorted(files.digests.keys() | self.rows.digests.keys())
         self.changes = list(filter(None, map(self._change, refs)))
+
+    def _first_base(self) -> Digests:
+        digests = self.files.digests
+        stale = {ref for ref, versions in self._replaced.items() if digests.get(ref, _ABSENT) in versions.split()}
+        current = {ref: digest for ref, digest in self._pushed.items() if ref not in stale}
+        return current | {ref: digests[ref] for ref in stale & digests.keys()}
 
     def _change(self, ref: Ref) -> Change | None:
         in_files, in_database, base = (side.get(ref) for side in (self.files.digests, self.rows.digests, self._base))
@@ -66,7 +77,12 @@ class Exchange:
         self._database.migrate()
         self._database.write({change.ref: self.files.documents.get(change.ref) for change in carried})
         self._record(self._checkout, self._base, self.files.digests, carried)
-        self._record(_LAST_PUSH, self._pushed, self.files.digests, carried)
+        pushed = self._record(_LAST_PUSH, self._pushed, self.files.digests, carried)
+        for ref in pushed.keys() | self._pushed.keys() if self._pushed else ():
+            if pushed.get(ref) != self._pushed.get(ref):
+                versions = [*self._replaced.get(ref, "").split(), self._pushed.get(ref, _ABSENT)]
+                self._replaced[ref] = " ".join(versions[-_VERSIONS_KEPT:])
+        self._database.record_exchange(_REPLACED, self._replaced)
         return carried
 
     def pull(self, force: Collection[str] = ()) -> list[Change]:
@@ -86,11 +102,13 @@ class Exchange:
             raise InvalidProject(obstacles)
         return carried
 
-    def _record(self, checkout: str, before: Digests, digests: Digests, carried: list[Change]) -> None:
+    def _record(self, checkout: str, before: Digests, digests: Digests, carried: list[Change]) -> Digests:
         """Records what both sides now agree on. An object that still differs keeps its last agreement."""
         apart = {change.ref for change in self.changes} - {change.ref for change in carried}
         agreed = {ref: digest for ref, digest in digests.items() if ref not in apart}
-        self._database.record_exchange(checkout, agreed | {ref: before[ref] for ref in apart & before.keys()})
+        agreed |= {ref: before[ref] for ref in apart & before.keys()}
+        self._database.record_exchange(checkout, agreed)
+        return agreed
 
 
 def _kind(before: str | None, after: str | None) -> Literal["added", "edited", "removed"]:

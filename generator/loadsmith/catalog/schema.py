@@ -19,10 +19,14 @@ def _texts(*names: str) -> list[Column[Any]]:
     return [Column(name, Text) for name in names]
 
 
-def _part_of_entity(name: str, *columns: Column[Any]) -> Table:
+def _part_of_entity(name: str, *columns: Column[Any] | ForeignKeyConstraint) -> Table:
     # Only parts are tied to their whole. Other names are for `validate` to check, so edits may come in any order.
-    owner = ForeignKeyConstraint(["entity"], ["entity.name"], f"{name}_entity", onupdate="CASCADE", ondelete="CASCADE")
-    return Table(name, metadata, _key("entity"), *columns, owner)
+    return Table(name, metadata, _key("entity"), *columns, _tied_to("entity", entity="name"))
+
+
+def _tied_to(whole: str, **columns: str) -> ForeignKeyConstraint:
+    referred = [f"{whole}.{name}" for name in columns.values()]
+    return ForeignKeyConstraint(list(columns), referred, onupdate="CASCADE", ondelete="CASCADE")
 
 
 Table(
@@ -51,10 +55,22 @@ _part_of_entity(
 _part_of_entity(
     "load", _key("position", Integer), *_texts("name", "from_entity", "sql", "sql_file", "where_clause", "subject_area")
 )
-_part_of_entity("mapping", _key("load_position", Integer), _key("attribute"), *_texts("expression"))
+_part_of_entity(
+    "mapping",
+    _key("load_position", Integer),
+    _key("attribute"),
+    *_texts("expression"),
+    _tied_to("load", entity="entity", load_position="position"),
+)
 _part_of_entity("dependency", _key("load_position", Integer), _key("depends_on"))
 _part_of_entity("data_test", _key("position", Integer), *_texts("kind", "severity"))
-_part_of_entity("data_test_attribute", _key("test_position", Integer), _key("position", Integer), *_texts("attribute"))
+_part_of_entity(
+    "data_test_attribute",
+    _key("test_position", Integer),
+    _key("position", Integer),
+    *_texts("attribute"),
+    _tied_to("data_test", entity="entity", test_position="position"),
+)
 
 MODEL_TABLES = dict(metadata.tables)
 

@@ -12,8 +12,8 @@ from loadsmith.project.cache import current_bundle
 from loadsmith.project.settings import Project
 from loadsmith.runtime import runner
 from loadsmith.runtime.context import Runtime
-from loadsmith.runtime.ledger import Run
 from loadsmith.runtime.readiness import Readiness
+from loadsmith.runtime.records import Run
 from loadsmith.runtime.script import script
 from loadsmith.runtime.selection import select
 from loadsmith.runtime.status import Status, status

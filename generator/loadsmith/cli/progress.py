@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from loadsmith.cli.output import say
 from loadsmith.runtime.context import Observer
-from loadsmith.runtime.ledger import Run
+from loadsmith.runtime.records import Run
 
 _CLEAR_LINE = "\r\x1b[K"
 

@@ -11,7 +11,7 @@ from loadsmith.compile.checks import check_definitions
 from loadsmith.compile.columns import check_mapping, check_shape, declared_shape, derived_shape
 from loadsmith.compile.extracts import plan_extract
 from loadsmith.compile.loads import ReadLoad, read_loads, resolve
-from loadsmith.compile.placement import Place, in_order, order_areas, place_loads, warn_of_split_nights
+from loadsmith.compile.placement import in_order, order_areas, place_loads, warn_of_split_nights
 from loadsmith.compile.plans import Planner
 from loadsmith.compile.queries import SqlMistake
 from loadsmith.compile.shapes import Shape
@@ -38,7 +38,7 @@ def compile_model(
     compiled = Compiled(compiler.problems, loads={read.id: read for read in compiler.all_loads})
     if errors_in(compiled.problems) or model.unreadable:
         return compiled
-    graph = compiler.graph(project)
+    graph = compiler.graph(project, templates)
     warn_of_split_nights(graph, compiled.problems)
     compiled.plans = {warehouse: compiler.plans(warehouse, templates) for warehouse in warehouses}
     compiled.graph = None if errors_in(compiled.problems) else graph
@@ -100,7 +100,7 @@ class _Compiler:
                         "If its rows ever change, give it a key."
                     )
 
-    def graph(self, project: str) -> Graph:
+    def graph(self, project: str, templates: Templates) -> Graph:
         model = self._model
         nodes: dict[str, Node] = {}
         load_ids: dict[str, list[str]] = {}
@@ -111,8 +111,9 @@ class _Compiler:
             load_ids[name] = list(found)
             for load, read in found.items():
                 inputs = sorted(each for name in (read.inputs if read else ()) for each in load_ids[name])
-                place: Place = self._places[load]
-                nodes[load] = Node(load, name, place.source, place.area, tuple(inputs), self._digest(entity, read))
+                place, digest = self._places[load], self._digest(entity, read, templates)
+                identity = (read.name, next(iter(read.inputs), "")) if read else ("extract", "")
+                nodes[load] = Node(load, name, *identity, place.source, place.area, tuple(inputs), digest)
         areas = [model.areas[name] for name in self._areas]
         sources = {name: Schedule.of(s.schedule, s.timezone or self._zone) for name, s in model.sources.items()}
         cutoffs = {area.name: Schedule.of(area.cutoff, area.timezone or self._zone) for area in areas}
@@ -120,7 +121,7 @@ class _Compiler:
         release = _digest([project, self._zone, repr((sources, cutoffs)), [vars(node) for node in nodes.values()]])
         return Graph(project, self._zone, release, sources, cutoffs, deadlines, nodes)
 
-    def _digest(self, entity: Entity, read: ReadLoad | None) -> str:
+    def _digest(self, entity: Entity, read: ReadLoad | None, templates: Templates) -> str:
         """Of all that decides a load's rows, on any warehouse. Descriptions and owners are no part of it."""
         inputs = [self._shapes[name].entity for name in (read.query.inputs if read and read.query else ())]
         return _digest(
@@ -131,6 +132,7 @@ class _Compiler:
                 [(column.name, str(column.type)) for column in self._shapes[entity.name].columns],
                 read and read.load.model_dump(include={"from_", "sql", "map", "where"}, exclude_defaults=True),
                 [(each.table_name, each.load_pattern) for each in inputs],
+                templates.sql_overrides,
             ]
         )
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from sqlglot import exp
 
 from loadsmith.bundle.plan import BATCH
-from loadsmith.compile.queries import Output, Query, SqlMistake, line_of, parse, unknown_entity
+from loadsmith.compile.queries import Output, Query, SqlMistake, line_of, parse, unknown_entity, uses_window
 from loadsmith.compile.shapes import Shape
 from loadsmith.model.definitions import Entity, Load
 from loadsmith.model.problems import Findings, Trail
@@ -179,7 +179,8 @@ def _complete_mapping(read: ReadLoad, query: Query, mapped: list[Output], source
     def offer(name: str, value: exp.Expr, output: Output) -> None:
         values[name.lower()] = (value, replace(output, name=name))
 
-    if source.entity.extract and entity.pattern in _CONSUMING_PATTERNS:
+    # A window picks its rows by their own times, and a row outside it may belong to the next one.
+    if source.entity.extract and entity.pattern in _CONSUMING_PATTERNS and not uses_window(select.args.get("where")):
         read.consumes = source.entity.name
     wanted = [*(entity.columns or (column.name for column in source.visible)), *order_columns(entity)]
     alias = exp.to_identifier(source.entity.short_name.lower(), quoted=True)

@@ -3,8 +3,21 @@
 from collections.abc import Mapping
 from typing import Any
 
+from sqlglot import exp
+
 from loadsmith.bundle.environment import LEDGER_SCHEMA
-from loadsmith.bundle.plan import BATCH, LANDING, OUTDATED_IN, ExtractPlan, Plan, Step, Table
+from loadsmith.bundle.plan import (
+    BATCH,
+    GONE_IN,
+    KEYED_PATTERNS,
+    LANDING,
+    LOAD,
+    OUTDATED_IN,
+    ExtractPlan,
+    Plan,
+    Step,
+    Table,
+)
 from loadsmith.bundle.slots import slot
 from loadsmith.compile.columns import key_type, needs_guard
 from loadsmith.compile.extracts import batch_kind
@@ -12,7 +25,7 @@ from loadsmith.compile.loads import ReadLoad, order_columns
 from loadsmith.compile.shapes import Shape
 from loadsmith.compile.steps import Fragments, Steps
 from loadsmith.compile.templates import Templates
-from loadsmith.model.types import BIGINT, Column
+from loadsmith.model.types import BIGINT
 from loadsmith.warehouses.dialect import Dialect
 
 
@@ -35,10 +48,10 @@ class Planner:
             "landing": LANDING,
             "cursor": self._dialect.quote(extract.cursor),
             "tested_rows": tested + (f" AND {OUTDATED_IN} IS NULL" if extract.cursor else ""),
-            **{name: slot(name) for name in ("batch", "base", "is_new")},
+            **{name: slot(name) for name in ("batch", "base", "is_new", "refused_batch")},
         }
         table = Table("stage", entity.table_name, (*shape.columns, *shape.hidden), tuple(c.name for c in key))
-        return Plan(entity.load_pattern, kind, (table,), self._steps(shape, values), extract)
+        return Plan(entity.load_pattern, kind, (table,), self._steps(shape, values), extract, key=table.index)
 
     def load(self, read: ReadLoad, siblings: list[ReadLoad]) -> Plan:
         assert read.query is not None
@@ -46,7 +59,10 @@ class Planner:
         shape = self._shapes[entity.name]
         key = shape.named(entity.key)
         query = read.query.translate(
-            dialect.sqlglot_name, lambda name, is_main: self._relation(name, is_main and bool(read.consumes))
+            dialect.sqlglot_name,
+            lambda name, is_main: self._relation(
+                name, self._portion(read) if is_main and read.consumes else self._present(name)
+            ),
         )
         given = {column.name: f"s.{dialect.quote(column.name.lower())}" for column in shape.columns}
         casts = [
@@ -64,7 +80,9 @@ class Planner:
         )
         values = {
             "query": query,
-            "is_mapping": bool(read.main),
+            "consumes": read.consumes,
+            # Only a locked stage table is sure to give each step the same rows.
+            "is_steady": read.query.inputs == (read.consumes,),
             "given": given,
             "casts": casts,
             "guarded": [c for c in shape.columns if needs_guard(c.type, read.outputs[c.name.lower()])],
@@ -75,9 +93,10 @@ class Planner:
             ],
             "order": [f"s.{dialect.quote(name)}" for name in order],
             "load": dialect.literal(read.name),
-            "is_shared": bool(others),
-            # Rows of a load that the entity no longer has pass to whichever load comes by.
-            "owned": f"COALESCE(t._load, '') NOT IN ({others})" if others else "TRUE",
+            "has_siblings": bool(others),
+            "owned": f"t.{LOAD} = {dialect.literal(read.name)}",
+            "of_sibling": f"t.{LOAD} IN ({others})" if others else "FALSE",
+            "last_load": slot("last_load"),
             "undo": self._name(undo.layer, undo.name) if has_undo else "",
             "tested_rows": "is_current" if entity.pattern == "history" else "TRUE",
             "tick": slot("tick"),
@@ -87,13 +106,13 @@ class Planner:
             entity.layer,
             entity.table_name,
             (*shape.visible, *shape.hidden),
-            index=tuple(column.name for column in key) if entity.pattern in ("merge", "history") else (),
+            index=tuple(column.name for column in key) if entity.pattern in KEYED_PATTERNS else (),
             shape="" if is_typed else f"SELECT {', '.join(casts)} FROM (\n{query}\n) AS s LIMIT 0",
             disposable=entity.load_pattern == "replace" and not entity.columns,
         )
         return Plan(
             entity.load_pattern,
-            "window" if read.query.uses_window else "full",
+            "window" if read.query.uses_window and not read.consumes else "full",
             (table, undo) if has_undo else (table,),
             self._steps(shape, values),
             consumes=read.consumes,
@@ -125,26 +144,52 @@ class Planner:
     def _name(self, layer: str, table: str) -> str:
         return f"{slot(layer)}.{self._dialect.quote(table)}"
 
-    def _relation(self, name: str, by_batches: bool) -> str:
-        """What an entity's name stands for in a query, with its columns' names in lower case."""
-        shape = self._shapes[name]
-        entity = shape.entity
-        table = self._name(entity.layer, entity.table_name)
-        where = ""
-        if by_batches:
-            last = slot("last_batch")
-            where = f" WHERE {BATCH} BETWEEN {slot('first_batch')} AND {last}"
-            if entity.load_pattern == "incremental":
-                where += f" AND ({OUTDATED_IN} IS NULL OR {OUTDATED_IN} > {last} OR {BATCH} = {last})"
-        elif entity.extract:
-            where = (
-                f" WHERE {BATCH} >= (SELECT COALESCE(MAX(b.batch), 0) FROM {LEDGER_SCHEMA}.batch AS b"
-                f" WHERE b.project = {slot('project')} AND b.environment = {slot('environment')}"
-                f" AND b.entity = {self._dialect.literal(name)} AND b.kind = 'full')"
-            ) + (f" AND {OUTDATED_IN} IS NULL" if entity.load_pattern == "incremental" else "")
+    def _relation(self, name: str, where: str) -> str:
+        """What an entity's name stands for in a query: some of its rows, with its columns' names in lower case."""
+        shape, quote = self._shapes[name], self._dialect.quote
+        table = self._name(shape.entity.layer, shape.entity.table_name)
+        rows = f"{table} AS t WHERE {where}" if where else table
         if all(folded == column.name for folded, column in shape.by_name.items()):
-            return f"(SELECT * FROM {table}{where})" if where else table
-        return f"(SELECT {', '.join(map(self._folded, shape.by_name.values()))} FROM {table}{where})"
+            return f"(SELECT * FROM {rows})" if where else table
+        columns = ", ".join(f"{quote(column.name)} AS {quote(folded)}" for folded, column in shape.by_name.items())
+        return f"(SELECT {columns} FROM {rows})"
 
-    def _folded(self, column: Column) -> str:
-        return f"{self._dialect.quote(column.name)} AS {self._dialect.quote(column.name.lower())}"
+    def _present(self, name: str) -> str:
+        """The rows of a stage entity's present state."""
+        entity = self._shapes[name].entity
+        if not entity.extract:
+            return ""
+        return (
+            f"{BATCH} >= (SELECT COALESCE(MAX(b.batch), 0) FROM {LEDGER_SCHEMA}.batch AS b"
+            f" WHERE b.project = {slot('project')} AND b.environment = {slot('environment')}"
+            f" AND b.entity = {self._dialect.literal(name)} AND b.kind = 'full')"
+        ) + (f" AND {OUTDATED_IN} IS NULL" if entity.extract.incremental else "")
+
+    def _portion(self, read: ReadLoad) -> str:
+        """The rows of the batches that a load is consuming."""
+        stage, last = self._shapes[read.consumes], slot("last_batch")
+        assert stage.entity.extract is not None
+        batches = f"{BATCH} BETWEEN {slot('first_batch')} AND {last}"
+        if not (incremental := stage.entity.extract.incremental):
+            return batches
+        in_last = f"{BATCH} = {last}"
+        if read.entity.pattern in KEYED_PATTERNS and _key_follows(read, incremental.key):
+            # A row that came late, after a newer one of its key, must not overwrite that one.
+            in_last += (
+                f" AND EXISTS (SELECT 1 FROM {self._name('stage', stage.entity.table_name)} AS n"
+                f" WHERE {self._sql.same_key(stage.named(incremental.key), 'n', 't')}"
+                f" AND n.{BATCH} = {last} AND (n.{OUTDATED_IN} IS NULL OR n.{OUTDATED_IN} > {last}))"
+            )
+        return (
+            f"{batches} AND ({OUTDATED_IN} IS NULL OR {OUTDATED_IN} > {last} OR {in_last})"
+            f" AND ({GONE_IN} IS NULL OR NOT {slot('only_in_source')})"
+        )
+
+
+def _key_follows(read: ReadLoad, stage_key: tuple[str, ...]) -> bool:
+    """Whether the entity's key is made of its stage entity's key and nothing else."""
+    assert read.query is not None
+    key = {name.lower() for name in read.entity.key}
+    parts = (value for value in read.query.tree.selects if value.alias_or_name in key)
+    used = {column.name for part in parts for column in part.find_all(exp.Column)}
+    return bool(stage_key) and used <= {name.lower() for name in stage_key}

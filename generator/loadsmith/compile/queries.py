@@ -79,6 +79,10 @@ def parse(sql: str, dialect: str) -> exp.Expr:
     return tree
 
 
+def uses_window(tree: exp.Expr | None) -> bool:
+    return tree is not None and any(node.name in map(slot, WINDOW_SLOTS) for node in tree.find_all(exp.Var))
+
+
 def line_of(node: exp.Expr | None) -> int | None:
     identifier = node and node.find(exp.Identifier)
     return identifier.meta.get("line") if identifier else None
@@ -90,7 +94,7 @@ class Query:
         self.tree = tree
         self._dialect = dialect
         self._complain = complain
-        self.uses_window = any(node.name in map(slot, WINDOW_SLOTS) for node in tree.find_all(exp.Var))
+        self.uses_window = uses_window(tree)
         self.is_whole = True
         inputs = []
         ctes = {cte.alias for cte in tree.find_all(exp.CTE)}

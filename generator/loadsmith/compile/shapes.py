@@ -6,7 +6,7 @@ from functools import cached_property
 
 from sqlglot import exp
 
-from loadsmith.bundle.plan import BATCH, BOOKKEEPING, LOAD, OUTDATED_IN, TICK
+from loadsmith.bundle.plan import BATCH, BOOKKEEPING, GONE_IN, LOAD, OUTDATED_IN, TICK
 from loadsmith.model.definitions import Entity
 from loadsmith.model.types import BIGINT, BOOLEAN, TEXT, TIMESTAMPTZ, Column, ColumnType
 
@@ -35,7 +35,8 @@ class Shape:
         """Bookkeeping, which a query gets only by naming it."""
         pattern = self.entity.load_pattern
         if self.entity.extract:
-            return (Column(BATCH, BIGINT), *([Column(OUTDATED_IN, BIGINT)] if pattern == "incremental" else []))
+            names = (BATCH, OUTDATED_IN, GONE_IN) if pattern == "incremental" else (BATCH,)
+            return tuple(Column(name, BIGINT) for name in names)
         if pattern in ("append", "merge"):
             return (Column(LOAD, TEXT), Column(TICK, TIMESTAMPTZ))
         return (Column(LOAD, TEXT),) if pattern == "history" or len(self.entity.loads) > 1 else ()

@@ -1,5 +1,6 @@
 """Jinja templates: the project's own where it has one, else the built-in."""
 
+import hashlib
 import traceback
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,9 @@ class Templates:
             auto_reload=False,
         )
         self._environment.filters["python"] = python_literal
+        own = sorted(overrides.glob("sql/*.j2")) if overrides and overrides != TEMPLATES else []
+        # A digest of the project's own SQL templates, which decide its loads' rows as much as the model does.
+        self.sql_overrides = hashlib.sha256(b"".join(path.read_bytes() for path in own)).hexdigest()
 
     def render(self, name: str, values: dict[str, Any]) -> str:
         try:

@@ -10,7 +10,7 @@ from loadsmith.bundle.plan import Step
 from loadsmith.errors import DataFault, LoadsmithError
 from loadsmith.model.schedule import show_time
 from loadsmith.runtime.context import Runtime
-from loadsmith.runtime.ledger import LoadState, Run
+from loadsmith.runtime.records import LoadState, Run
 from loadsmith.warehouses.connection import Session
 
 _MAX_ERROR_CHARACTERS = 4000
@@ -42,7 +42,7 @@ class Attempt:
         return show_time(moment, self.runtime.graph.zone)
 
     def state_in(self, states: Mapping[str, LoadState]) -> LoadState:
-        return states.get(self.node.id) or LoadState(self.node.id, self.node.entity)
+        return states.get(self.node.id) or LoadState(self.node.entity, self.node.name)
 
     def window_start(self, state: LoadState, tick: datetime) -> datetime:
         start = state.window_start if state.tick == tick else state.tick
@@ -80,7 +80,12 @@ class Attempt:
         return session.fetch(session.dialect.fingerprint(self.plan.own_columns, self.table, where))
 
     def outdated(self, state: LoadState) -> Run | None:
-        if not state.tick or self.tick >= state.tick:
+        if not state.tick:
+            return None
+        # A load may have come into its area with a tick from a batch, or from an earlier cutoff.
+        if self.tick >= (
+            self.runtime.graph.schedule(self.node.id).latest(state.tick) if self.node.area else state.tick
+        ):
             return None
         return self.skipped(
             f"It has loaded {self.show(state.tick)} already, and what it reads is the present state. "
@@ -96,8 +101,7 @@ class Attempt:
             state,
             tick=tick,
             window_start=self.window_start(state, tick),
-            corrections=state.corrections + corrected,
-            corrected_tick=state.tick if corrected else state.corrected_tick,
+            corrections=state.with_correction(state.tick) if corrected and state.tick else state.corrections,
         )
 
     def succeeded(self, session: Session, state: LoadState, tick: datetime, batch: int | None) -> Run:
@@ -141,5 +145,7 @@ class Attempt:
             ledger.add(run)
 
     def _run(self, outcome: str, tick: datetime, message: str) -> Run:
-        release = self.runtime.graph.release
-        return Run(self.node.id, tick, outcome, release, self.started_at, datetime.now(UTC), message=message)
+        release, started_by = self.runtime.graph.release, self.runtime.started_by
+        return Run(
+            self.node.id, tick, outcome, release, started_by, self.started_at, datetime.now(UTC), message=message
+        )

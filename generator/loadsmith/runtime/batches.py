@@ -1,11 +1,15 @@
 """Which of a stage entity's batches a load takes next."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import datetime
 
-from loadsmith.bundle.plan import BatchKind
 from loadsmith.runtime.attempt import Attempt
-from loadsmith.runtime.ledger import Batch, Ledger, LoadState
+from loadsmith.runtime.ledger import Ledger
+from loadsmith.runtime.records import Batch, LoadState
+
+# After this many tries with one more batch each, all that wait are folded into one.
+_MAX_SINGLE_FOLDS = 8
 
 
 @dataclass(frozen=True)
@@ -13,52 +17,51 @@ class Portion:
     """The stage rows that one transaction applies: the state that batches `first` to `last` add up to."""
 
     first: int
-    last: Batch
-    kind: BatchKind
-    folded: list[Batch]  # those before `last` that could not be taken by themselves
+    batches: list[Batch]  # more than one if the first could not be taken by itself
     later: list[Batch]  # still waiting afterwards
-    is_restaged: bool  # the stage table was made anew, so its rows may have been consumed before
+    only_in_source: bool = False  # leaves out the rows that a later extract no longer found
+
+    @property
+    def last(self) -> Batch:
+        return self.batches[-1]
+
+    def note(self, fault: str) -> str:
+        *folded, last = (str(batch.batch) for batch in self.batches)
+        what = f"Batch {', '.join(folded) or last} of {self.last.entity} could not be loaded as it was"
+        how = f" and was folded into batch {last}" if folded else ""
+        without = " Rows that the source no longer has were left out." if self.only_in_source else ""
+        return f"{what}{how}.{without} The fault was: {fault}"
 
 
-def with_inherited_position(attempt: Attempt, ledger: Ledger, state: LoadState) -> LoadState:
-    """A load that was renamed, or got a sibling and so a new id, goes on from where it was."""
-    consumes, loads = attempt.plan.consumes, attempt.runtime.graph.loads
-    former = [each for each in ledger.entity_states(state.entity) if each.load not in loads]
-    own = [state, *former]
-    return replace(
-        state,
-        rows_tick=max((each.rows_tick for each in own if each.rows_tick), default=None),
-        consumed=max((each.consumed for each in own if each.consumed and each.consumes == consumes), default=None),
-        stuck_at=state.stuck_at if state.consumes == consumes else None,
-    )
-
-
-def next_portion(
-    attempt: Attempt, ledger: Ledger, state: LoadState, until: datetime | None, fold: int
-) -> Portion | None:
-    """The next batch, folded into as many as `fold` later ones. None if there is nothing to take."""
-    stage = attempt.plan.consumes
-    newest = ledger.last_batch(stage, superseded=False)
-    if not newest:
-        return None
+def portions(attempt: Attempt, ledger: Ledger, state: LoadState, until: datetime | None) -> Iterator[Portion]:
+    """The ways to take the next batch, the one that keeps the most first. None if there is no batch to take."""
+    plan, stage = attempt.plan, attempt.plan.consumes
+    if not (newest := ledger.last_batch(stage, superseded=False)):
+        return
+    consumed, stuck_at = (state.consumed, state.stuck_at) if state.consumes == stage else (None, None)
     # A merge or history whose mapping changed applies it to every key, not only to those that change next.
-    remaps = state.digest != attempt.node.digest and (attempt.plan.pattern != "append" or newest.kind != "changes")
-    if state.consumed is None:
+    remaps = state.digest != attempt.node.digest and (plan.pattern != "append" or newest.kind != "changes")
+    if consumed is None:
         # A new load starts from the present state. Windows add up to theirs one by one.
-        start = 0 if newest.kind == "window" else state.stuck_at or newest.batch
+        start = 0 if newest.kind == "window" else stuck_at or newest.batch
     else:
-        start = min(state.consumed + 1, newest.batch) if remaps else state.consumed + 1
+        start = min(consumed + 1, newest.batch) if remaps else consumed + 1
     pending = [batch for batch in ledger.batches(stage, start=start) if not until or batch.tick <= until]
-    if not pending:
-        return None
-    *folded, last = pending[: fold + 1]
-    from_base = last.kind == "changes" and (state.consumed is None or remaps)
-    first = max(0 if from_base else pending[0].batch, ledger.base_of(stage, last.batch))
-    return Portion(
-        first,
-        last,
-        "window" if last.kind == "full" and attempt.plan.kind == "window" else last.kind,
-        folded,
-        pending[fold + 1 :],
-        is_restaged=bool(state.consumed) and ledger.batches(stage, start=0, limit=1) == pending[:1],
-    )
+
+    for size in range(1, len(pending) + 1):
+        if _MAX_SINGLE_FOLDS < size < len(pending):
+            continue
+        batches, later = pending[:size], pending[size:]
+        first, last = batches[0].batch, batches[-1]
+        if last.kind == "full":
+            # Where absent keys stay, a key that only the bad batch had is worth keeping.
+            if size == 1 or (plan.key and plan.pattern != "history"):
+                yield Portion(first, batches, later)
+            if size > 1:
+                yield Portion(last.batch, batches, later, only_in_source=True)
+            continue
+        is_whole = last.kind == "changes" and (consumed is None or remaps)
+        first = max(0 if is_whole else first, ledger.base_of(stage, last.batch))
+        yield Portion(first, batches, later)
+        if last.kind == "changes" and (size > 1 or is_whole):
+            yield Portion(first, batches, later, only_in_source=True)

@@ -7,7 +7,8 @@ from functools import cached_property
 from loadsmith.bundle.environment import LEDGER_SCHEMA, Environment
 from loadsmith.bundle.files import Bundle
 from loadsmith.bundle.slots import bind, shown
-from loadsmith.runtime.ledger import Ledger, LoadState, Run
+from loadsmith.runtime.ledger import Ledger
+from loadsmith.runtime.records import LoadState, Run
 from loadsmith.warehouses import DIALECTS
 from loadsmith.warehouses.connect import open_warehouse
 from loadsmith.warehouses.connection import Session, Warehouse
@@ -33,6 +34,7 @@ class Runtime:
         self.environment = environment
         self.observer = observer or Observer()
         self.dialect = DIALECTS[environment.dialect]
+        self.started_by = "run"  # for the ledger
         self._ready_schemas: set[str] = set()
 
     @cached_property
@@ -40,7 +42,7 @@ class Runtime:
         return open_warehouse(self.environment, self.graph.zone)
 
     def ledger(self, session: Session) -> Ledger:
-        return Ledger(session, self.graph.project, self.environment.name)
+        return Ledger(session, self.graph, self.environment.name)
 
     def states(self, loads: Collection[str]) -> dict[str, LoadState]:
         """Reads the ledger once, and creates nothing."""

@@ -9,7 +9,7 @@ from loadsmith.bundle.files import SETTINGS_FILE, Bundle, decode, folder_name
 from loadsmith.errors import UsageError
 from loadsmith.model.schedule import show_time
 from loadsmith.runtime.context import Observer, Runtime
-from loadsmith.runtime.ledger import Run
+from loadsmith.runtime.records import Run
 
 _PROGRESS_EVERY_SECONDS = 10
 

@@ -9,7 +9,7 @@ from loadsmith.bundle.plan import BATCH, LANDING
 from loadsmith.errors import DataFault, UsageError
 from loadsmith.model.types import BIGINT, Column
 from loadsmith.runtime.attempt import Attempt
-from loadsmith.runtime.ledger import Batch, LoadState, Run
+from loadsmith.runtime.records import Batch, LoadState, Run
 from loadsmith.runtime.tables import find_table, shape_tables
 from loadsmith.runtime.watermark import Cursor, Mark
 from loadsmith.sources.read import read
@@ -25,6 +25,7 @@ class _Start:
     last: Batch | None
     watermark: str | None
     since: Mark | None
+    refused: Batch | None = None
 
     @property
     def batch(self) -> int:
@@ -69,13 +70,14 @@ def _start(attempt: Attempt, session: Session) -> _Start:
     if attempt.plan.kind != "changes":
         return _Start(state, last, None, None)
     cursor = Cursor(attempt.plan)
+    refused = ledger.earliest_refused(attempt.node.id)
     if not state.watermark or state.watermark_of != cursor.digest:
-        return _Start(state, last, None, None)
+        return _Start(state, last, None, None, refused)
     since: Mark | None = cursor.look_back(state.watermark)
     # A refused batch is read again, so that a mend that left the incremental column alone is seen too.
-    if refused := ledger.earliest_refused(entity):
+    if refused:
         since = cursor.parse(refused.since) if refused.since else None
-    return _Start(state, last, state.watermark, since)
+    return _Start(state, last, state.watermark, since, refused)
 
 
 def _request(attempt: Attempt, start: _Start, scratch: Path) -> Request:
@@ -114,7 +116,8 @@ def _land(
         cursor = Cursor(plan)
         watermark, watermark_of = cursor.advance(session, start.watermark, began), cursor.digest
         _fill_added_columns(attempt, session, added)
-        attempt.execute(session, values)
+        refused = {"refused_batch": str(start.refused.batch)} if start.refused else {}
+        attempt.execute(session, values | refused, ["rereading"] if refused else [])
         session.execute(dialect.drop(LANDING, stored=True))
         changed = attempt.rows_written > 0
     else:
@@ -123,7 +126,9 @@ def _land(
         changed = not is_rerun or _supersede(attempt, session, start)
         attempt.execute(session, values)
     since = None if start.since is None else str(start.since)
-    ledger.add(Batch(entity, start.batch, attempt.tick, plan.kind, attempt.counts["inserted"], since))
+    is_restaged = plan.kind == "changes" and start.last is not None and start.last.superseded
+    window_start, count = attempt.window_start(start.state, attempt.tick), attempt.counts["inserted"]
+    ledger.add(Batch(entity, start.batch, attempt.tick, plan.kind, count, window_start, since, is_restaged))
     _note_drift(attempt, start.state.source_columns, extraction.source_columns)
     state = replace(
         start.state,

@@ -1,94 +1,28 @@
 """The ledger: what ran, where each load stands, and which batches each stage table holds."""
 
 import json
+from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, field, fields
+from dataclasses import fields
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from loadsmith.bundle.environment import LEDGER_SCHEMA
-from loadsmith.bundle.plan import BatchKind
+from loadsmith.bundle.graph import Graph
 from loadsmith.errors import UsageError
 from loadsmith.model.types import BIGINT, BOOLEAN, TEXT, TIMESTAMPTZ, ColumnType
+from loadsmith.runtime.records import Batch, LoadState, Run
+from loadsmith.runtime.succession import assign_states
 from loadsmith.warehouses.connection import Session
 from loadsmith.warehouses.dialect import Value
 
 FORMAT = 1
 
 
-@dataclass(frozen=True)
-class Run:
-    """One attempt of one load."""
-
-    load: str
-    tick: datetime
-    outcome: str  # succeeded, failed, or skipped
-    release: str
-    started_at: datetime
-    finished_at: datetime
-    rows_inserted: int = 0
-    rows_updated: int = 0
-    rows_deleted: int = 0
-    batch: int | None = None  # the stage batch that it added, or the last that it consumed
-    watermark: str | None = None
-    window_start: datetime | None = None
-    message: str = ""
-
-    @property
-    def counts(self) -> str:
-        counts = {"inserted": self.rows_inserted, "updated": self.rows_updated, "deleted": self.rows_deleted}
-        return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "no rows written"
-
-    @property
-    def summary(self) -> str:
-        return f"{self.counts}. {self.message}".strip() if self.outcome == "succeeded" else self.message
-
-
-@dataclass(frozen=True)
-class LoadState:
-    """Where a load stands after all of its runs."""
-
-    load: str
-    entity: str
-    tick: datetime | None = None  # the latest that it has succeeded for
-    window_start: datetime | None = None
-    finished_at: datetime | None = None
-    digest: str = ""
-    contract: str = ""
-    # How often its rows have changed for a tick that was done already, and for which tick last.
-    corrections: int = 0
-    corrected_tick: datetime | None = None
-    # Each input's tick and corrections when this load last read it.
-    seen: dict[str, list[Any]] = field(default_factory=dict)
-    # The time given to the rows written last. Never moves back, so that no interval is inverted.
-    rows_tick: datetime | None = None
-    consumes: str = ""
-    consumed: int | None = None
-    watermark: str | None = None
-    watermark_of: str = ""  # a digest of what was read; the watermark says nothing of anything else
-    source_columns: list[str] = field(default_factory=list)
-    # Set by a failure and cleared by the next success.
-    failed_tick: datetime | None = None
-    error: str = ""
-    stuck_at: int | None = None  # the batch that it could not consume
-    refused: bool = False  # because of that batch's own rows
-
-
-@dataclass(frozen=True)
-class Batch:
-    entity: str
-    batch: int
-    tick: datetime
-    kind: BatchKind
-    row_count: int
-    since: str | None = None  # from where an incremental extract read
-    superseded: bool = False
-
-
 Row = TypeVar("Row", Run, LoadState, Batch)
 _TABLES: dict[type, str] = {Run: "run", LoadState: "load_state", Batch: "batch"}
-_INDEXES = {"load_state": ("load",), "batch": ("entity", "batch")}
-_JSON_FIELDS = ("seen", "source_columns")
+_INDEXES = {"load_state": ("entity",), "batch": ("entity", "batch")}
+_JSON_FIELDS = ("corrections", "seen", "source_columns", "grants")
 _SCOPE = ("project", "environment")
 
 
@@ -100,10 +34,11 @@ def _column_type(annotation: Any) -> ColumnType:
 class Ledger:
     """One project's rows in one environment."""
 
-    def __init__(self, session: Session, project: str, environment: str) -> None:
+    def __init__(self, session: Session, graph: Graph, environment: str) -> None:
+        self._graph = graph
         self._session = session
         self._dialect = session.dialect
-        self._scope = (project, environment)
+        self._scope = (graph.project, environment)
         self._literal = session.dialect.literal
 
     def exists(self) -> bool:
@@ -131,27 +66,41 @@ class Ledger:
         self._session.execute(self._dialect.insert(_table(type(row)), (*_SCOPE, *vars(row)), f"VALUES ({listed})"))
 
     def states(self, loads: Collection[str] | None = None) -> dict[str, LoadState]:
-        listed = ", ".join(map(self._literal, loads or (None,)))
-        where = "TRUE" if loads is None else f'"load" IN ({listed})'
-        return {state.load: state for state in self._select(LoadState, where)}
+        """By load id, for these loads and their siblings."""
+        entities = self._graph.entity_loads.keys() if loads is None else {self._graph.loads[n].entity for n in loads}
+        listed = ", ".join(map(self._literal, entities or (None,)))
+        by_entity = defaultdict(list)
+        for state in self._select(LoadState, "TRUE" if loads is None else f"entity IN ({listed})"):
+            by_entity[state.entity].append(state)
+        return {
+            load: state
+            for entity in entities
+            for load, state in assign_states(self._graph.entity_loads[entity], by_entity[entity]).items()
+        }
 
     def entity_states(self, entity: str) -> list[LoadState]:
         """Also those of loads that the entity no longer has."""
         return self._select(LoadState, self._equal(entity=entity))
 
     def save(self, state: LoadState) -> None:
-        self._delete(LoadState, load=state.load)
+        self.remove(state)
         self.add(state)
 
+    def remove(self, state: LoadState) -> None:
+        self._delete(LoadState, entity=state.entity, name=state.name)
+
     def forget(self, entity: str) -> None:
-        """For an entity whose table is gone: its loads start over."""
-        self._delete(LoadState, entity=entity)
+        """For an entity whose table is gone: its loads start over, which corrects every tick before."""
+        for state in self.entity_states(entity):
+            corrections = state.with_correction(datetime.min.replace(tzinfo=UTC))
+            self.save(LoadState(entity, state.name, corrections=corrections, grants=state.grants))
         self.supersede(entity)
 
-    def earliest_refused(self, entity: str) -> Batch | None:
-        """The oldest batch of a stage entity that one of its readers can't take as it is."""
-        stuck = [state.stuck_at for state in self._select(LoadState, self._equal(consumes=entity, refused=True))]
-        found = self.batches(entity, start=min(filter(None, stuck)), limit=1) if stuck else []
+    def earliest_refused(self, load: str) -> Batch | None:
+        """The oldest batch of an extract that one of its readers can't take as it is."""
+        entity, readers = self._graph.loads[load].entity, self.states(self._graph.readers[load]).values()
+        stuck = [state.stuck_at for state in readers if state.refused and state.consumes == entity and state.stuck_at]
+        found = self.batches(entity, start=min(stuck), limit=1) if stuck else []
         return found[0] if found else None
 
     def batches(self, entity: str, *, start: int, limit: int | None = None) -> list[Batch]:
@@ -174,8 +123,8 @@ class Ledger:
 
     def last_successes(self) -> dict[str, Run]:
         """Each load's latest successful run."""
-        latest = f'SELECT "load", finished_at FROM {_table(LoadState)} WHERE {self._in_scope}'
-        return {run.load: run for run in self._select(Run, f'("load", finished_at) IN ({latest})')}
+        latest = f"SELECT finished_at FROM {_table(LoadState)} WHERE {self._in_scope}"
+        return {run.load: run for run in self._select(Run, f"finished_at IN ({latest})", "ORDER BY finished_at")}
 
     @property
     def _in_scope(self) -> str:

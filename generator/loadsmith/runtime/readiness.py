@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from loadsmith.bundle.graph import Graph, Node
 from loadsmith.model.schedule import Schedule, show_time
-from loadsmith.runtime.ledger import LoadState
+from loadsmith.runtime.records import LoadState
 
 States = Mapping[str, LoadState]
 
@@ -31,7 +31,9 @@ class Readiness:
     def explain(self, zone: str, limit: int = 20) -> str:
         cutoff = show_time(self.cutoff, zone)
         if not self.missing:
-            return f"{self.area} {'is ready to publish' if self.due else 'has published'} for {cutoff}."
+            if self.due or not self.published:
+                return f"{self.area} is ready to publish for {cutoff}."
+            return f"{self.area} has published for {show_time(self.published, zone)}."
         lines = [f"  {each.load} for {show_time(each.tick, zone)}: {each.reason}" for each in self.missing[:limit]]
         more = [f"  and {len(self.missing) - limit} more"] if len(self.missing) > limit else []
         return "\n".join([f"{self.area} is waiting to publish for {cutoff}. It needs:", *lines, *more])
@@ -69,7 +71,7 @@ def assess(
             missing.append(Missing(load, state.tick, reason))
         covered = min(covered, reached) if covered and reached and not behind else None
 
-    ticks = [states[load].tick if load in states else None for load in loads]
+    ticks = [cutoffs.latest(tick) if load in states and (tick := states[load].tick) else None for load in loads]
     done = [tick for tick in ticks if tick]
     published = min(done) if len(done) == len(ticks) else None
     due_loads = []
@@ -110,7 +112,7 @@ def _uncovered(load: str, state: LoadState | None, tick: datetime, now: datetime
 def seen_now(node: Node, states: States, up_to: datetime | None) -> dict[str, list[Any]]:
     """What a load that runs now relies on, for `is_behind` to compare with later."""
     return {
-        load: [min(tick, up_to or tick).isoformat(), states[load].corrections]
+        load: [min(tick, up_to or tick).astimezone(UTC).isoformat(), states[load].last_correction]
         for load in node.inputs
         if (tick := states[load].tick)
     }
@@ -119,9 +121,8 @@ def seen_now(node: Node, states: States, up_to: datetime | None) -> dict[str, li
 def is_behind(node: Node, states: States) -> bool:
     """Whether a re-run has since changed an input's rows, for a tick that the load relied on."""
     seen = states[node.id].seen if node.id in states else {}
-    for load in node.inputs:
-        if load in seen and (state := states.get(load)) and state.corrected_tick:
-            tick, corrections = seen[load]
-            if state.corrections != corrections and state.corrected_tick <= datetime.fromisoformat(tick):
-                return True
+    for load in seen.keys() & states.keys() & set(node.inputs):
+        relied_on, known = seen[load]
+        if any(number > known and tick <= relied_on for tick, number in states[load].corrections.items()):
+            return True
     return False

@@ -7,13 +7,14 @@ from loadsmith.runtime.context import Runtime
 _CONDITIONS = {
     "full": "the rows are a full extract",
     "!full": "the rows are not a full extract",
-    "!changes": "the rows are not an incremental batch",
     "replacing": "the tick is run again",
     "amending": "more changes arrive for a tick",
     "repeats": "a key repeats or is NULL",
     "!repeats": "every key is sound",
     "restaged": "the stage table was made anew",
     "!restaged": "the stage table is the same as before",
+    "shared": "another load has written to the table",
+    "rereading": "a reader has refused a batch",
     "redefined": "the view is new or has changed",
 }
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from loadsmith.runtime.context import Runtime
-from loadsmith.runtime.ledger import LoadState, Run
 from loadsmith.runtime.readiness import Readiness, assess, is_behind
+from loadsmith.runtime.records import LoadState, Run
 from loadsmith.runtime.selection import select
 
 
@@ -59,7 +59,7 @@ def status(runtime: Runtime, selectors: Sequence[str], at: datetime) -> Status:
     statuses = []
     for node in graph.loads.values():
         if node.id in chosen:
-            state = states.get(node.id) or LoadState(node.id, node.entity)
+            state = states.get(node.id) or LoadState(node.entity, node.name)
             if state.error or not state.tick:
                 word = "failed" if state.error else "new"
             else:

@@ -4,6 +4,7 @@ from loadsmith.bundle.plan import BOOKKEEPING, Table
 from loadsmith.errors import LoadsmithError
 from loadsmith.model.types import known_type
 from loadsmith.runtime.attempt import Attempt
+from loadsmith.runtime.views import reshaping
 from loadsmith.warehouses.connection import Relation, Session
 
 _START_OVER = "To start over, rename or drop the table: the next run creates it."
@@ -14,7 +15,7 @@ def find_table(attempt: Attempt, session: Session) -> Relation | None:
     ledger, entity = attempt.runtime.ledger(session), attempt.node.entity
     relation = session.describe(attempt.schema, attempt.plan.table.name)
     loaded = [state for state in ledger.entity_states(entity) if state.finished_at]
-    if not relation and loaded:
+    if not relation and loaded and attempt.plan.pattern != "view":
         ledger.forget(entity)
         attempt.notes.append(f"{attempt.table} was gone, so the load started over.")
     for state in loaded if relation else ():
@@ -37,12 +38,12 @@ def shape_tables(attempt: Attempt, session: Session, relation: Relation | None, 
     for helper in helpers:
         found = session.describe(attempt.runtime.environment.schemas[helper.layer], helper.name)
         if found and not relation:
-            session.execute(session.dialect.drop(_name(attempt, helper), stored=True))
+            session.execute(session.dialect.drop(table_name(attempt, helper), stored=True))
         _shape(attempt, session, helper, found if relation else None, wanted)
     return added
 
 
-def _name(attempt: Attempt, table: Table) -> str:
+def table_name(attempt: Attempt, table: Table) -> str:
     quote = attempt.runtime.dialect.quote
     return f"{quote(attempt.runtime.environment.schemas[table.layer])}.{quote(table.name)}"
 
@@ -62,7 +63,7 @@ def _wanted_types(attempt: Attempt, session: Session, table: Table, values: dict
 def _shape(
     attempt: Attempt, session: Session, table: Table, relation: Relation | None, wanted: dict[str, str]
 ) -> list[str]:
-    dialect, name = session.dialect, _name(attempt, table)
+    dialect, name = session.dialect, table_name(attempt, table)
     create = dialect.create_table(name, wanted)
     added: list[str] = []
     reshapes: list[str] = []
@@ -86,14 +87,14 @@ def _shape(
     for statement in additions:
         session.execute(statement)
     if reshapes:
-        with session.reshaping(name):
+        with reshaping(attempt, session, name):
             for statement in reshapes:
                 session.execute(statement)
     return added
 
 
 def _retypes(attempt: Attempt, table: Table, relation: Relation, wanted: dict[str, str]) -> list[str]:
-    dialect, name = attempt.runtime.dialect, _name(attempt, table)
+    dialect, name = attempt.runtime.dialect, table_name(attempt, table)
     statements = []
     for column, spelling in wanted.items():
         actual = relation.columns.get(column, spelling)

@@ -3,13 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
+from itertools import islice
 
+from loadsmith.bundle.plan import LOAD
 from loadsmith.errors import DataFault, LoadsmithError
 from loadsmith.runtime.attempt import Attempt
-from loadsmith.runtime.batches import Portion, next_portion, with_inherited_position
-from loadsmith.runtime.ledger import LoadState, Run
-from loadsmith.runtime.readiness import is_behind, seen_now
-from loadsmith.runtime.tables import find_table, shape_tables
+from loadsmith.runtime.batches import Portion, portions
+from loadsmith.runtime.readiness import States, is_behind, seen_now
+from loadsmith.runtime.records import LoadState, Run
+from loadsmith.runtime.succession import rivals
+from loadsmith.runtime.tables import find_table, shape_tables, table_name
+from loadsmith.runtime.views import define_view
 from loadsmith.warehouses.connection import Relation, Session
 
 
@@ -17,134 +21,171 @@ def run_transform(attempt: Attempt) -> Iterator[Run]:
     runtime = attempt.runtime
     with runtime.warehouse.session() as session:
         runtime.prepare(session, (table.layer for table in attempt.plan.tables))
-        fold, fault = 0, ""
+        faults: list[str] = []
         while True:
             attempt.begin()
-            turn = _Turn(attempt, session, fold, fault)
+            turn = _Turn(attempt, session, faults)
             try:
                 with session.transaction():
                     run = turn.take()
             except DataFault as error:
-                if not turn.has_more:
+                if not turn.has_other_way:
                     raise
-                # Doubling keeps the retries few when many batches in a row are bad.
-                fold, fault = max(1, fold * 2), fault or str(error)
+                faults.append(str(error))
                 continue
-            attempt.stuck_at = None
+            attempt.stuck_at, faults = None, []
             yield run
             if not turn.has_more:
                 return
-            fold, fault = 0, ""
 
 
 class _Turn:
-    """One transaction of a load."""
+    """One transaction of a load. `faults` are those of the ways to take its batch that have been tried."""
 
-    def __init__(self, attempt: Attempt, session: Session, fold: int, fault: str) -> None:
+    def __init__(self, attempt: Attempt, session: Session, faults: list[str]) -> None:
         self._attempt = attempt
         self._session = session
-        self._fold = fold
-        self._fault = fault
+        self._ledger = attempt.runtime.ledger(session)
+        self._faults = faults
         self.has_more = False
+        self.has_other_way = False
 
     def take(self) -> Run:
-        attempt, session = self._attempt, self._session
-        runtime, node, plan = attempt.runtime, attempt.node, attempt.plan
-        runtime.lock(session, node.entity)
+        attempt, node, plan = self._attempt, self._attempt.node, self._attempt.plan
+        attempt.runtime.lock(self._session, node.entity)
         if plan.consumes:
             # A re-run of the extract must not remove a batch between its choosing and its reading.
-            runtime.lock(session, plan.consumes, shared=True)
-        relation = find_table(attempt, session)
-        ledger = runtime.ledger(session)
-        states = ledger.states([node.id, *node.inputs])
-        state = with_inherited_position(attempt, ledger, attempt.state_in(states))
-        if skipped := attempt.outdated(state):
+            attempt.runtime.lock(self._session, plan.consumes, shared=True)
+        relation = find_table(attempt, self._session)
+        states = self._ledger.states([node.id, *node.inputs])
+        state = attempt.state_in(states)
+        if skipped := attempt.outdated(state) or self._waiting_for_input(states):
             return skipped
         tick = self._reachable_tick(states, state)
         behind = is_behind(node, states)
         if attempt.once and state.tick == tick and state.digest == node.digest and not behind:
             return attempt.skipped("It has loaded this tick already.")
+        if behind and plan.kind == "window" and state.tick and state.tick < tick:
+            # The next window would not look at the corrected rows, so the last one is done again first.
+            tick, self.has_more = state.tick, True
 
-        portion = None
-        if plan.consumes:
-            portion = next_portion(attempt, ledger, state, None if node.area else tick, self._fold)
-        if portion:
-            self.has_more = bool(portion.later)
-            attempt.stuck_at = (portion.folded or [portion.last])[0].batch
-            if portion.later and not node.area:
-                tick = max(portion.last.tick, state.tick or portion.last.tick)
-            self._note(portion)
-        rows_tick = portion.last.tick if portion else tick
-        rows_tick = max(rows_tick, state.rows_tick or rows_tick)
-        has_work = bool(portion) or not plan.consumes
-        changed = has_work and self._apply(relation, state, tick, rows_tick, portion)
-
-        new = replace(
-            state,
-            consumes=plan.consumes,
-            consumed=portion.last.batch if portion else state.consumed,
-            rows_tick=rows_tick if has_work else state.rows_tick,
-        )
+        portion = self._next_portion(state, tick) if plan.consumes else None
+        if portion and portion.later and not node.area:
+            tick = max(portion.last.tick, state.tick or portion.last.tick)
+        new, changed = state, False
+        if portion or not plan.consumes:
+            new, changed = self._apply(relation, state, tick, portion)
         # Until its last batch of a tick is in, a load has not covered that tick.
         if not (portion and portion.later and (node.area or portion.later[0].tick <= tick)):
             seen = seen_now(node, states, None if node.area else tick)
             new = attempt.covering(replace(new, seen=seen), tick, corrected=behind or (changed and state.tick == tick))
-        return attempt.succeeded(session, new, tick, portion.last.batch if portion else None)
+        return attempt.succeeded(self._session, new, tick, portion.last.batch if portion else None)
 
-    def _reachable_tick(self, states: dict[str, LoadState], state: LoadState) -> datetime:
-        """In a batch, a load's rows are as of the tick that its inputs have reached, whichever was asked for."""
-        attempt = self._attempt
-        ticks = {load: states[load].tick if load in states else None for load in attempt.node.inputs}
-        if never := [load for load, tick in ticks.items() if not tick]:
+    def _input_ticks(self, states: States) -> dict[str, datetime]:
+        node = self._attempt.node
+        ticks = {load: tick for load in node.inputs if load in states and (tick := states[load].tick)}
+        if never := [load for load in node.inputs if load not in ticks]:
             raise LoadsmithError(
-                f"It reads {', '.join(never)}, which has never loaded. Run: loadsmith run +{attempt.node.entity}"
+                f"It reads {', '.join(never)}, which has never loaded. Run: loadsmith run +{node.entity}"
             )
-        if attempt.node.area:
-            return attempt.tick
-        reached = min(filter(None, ticks.values()))
+        return ticks
+
+    def _waiting_for_input(self, states: States) -> Run | None:
+        """Rows that are kept must not mix one input's new tick with another's old one: neither tick would be theirs."""
+        attempt, ticks = self._attempt, self._input_ticks(states)
+        if attempt.node.area or attempt.plan.consumes or not attempt.plan.contract:
+            return None
+        newest = max(ticks.values())
+        late = ", ".join(load for load, tick in ticks.items() if tick < newest)
+        return attempt.skipped(f"It waits for {late} to load {attempt.show(newest)} too.") if late else None
+
+    def _reachable_tick(self, states: States, state: LoadState) -> datetime:
+        """In a batch, a load's rows are as of the tick that its inputs have reached, whichever was asked for."""
+        attempt, ticks = self._attempt, self._input_ticks(states)
+        reached = attempt.tick if attempt.node.area else min(ticks.values())
         if reached < attempt.tick:
             late = ", ".join(load for load, tick in ticks.items() if tick == reached)
             attempt.notes.append(f"{late} has not loaded {attempt.show(attempt.tick)} yet.")
         return max(reached, state.tick or reached)
 
-    def _note(self, portion: Portion) -> None:
-        if portion.folded:
-            numbers = ", ".join(str(batch.batch) for batch in portion.folded)
-            self._attempt.notes.append(
-                f"Batch {numbers} of {portion.last.entity} could not be loaded by itself and was folded into "
-                f"batch {portion.last.batch}. The fault was: {self._fault}"
-            )
+    def _next_portion(self, state: LoadState, tick: datetime) -> Portion | None:
+        attempt, tried = self._attempt, len(self._faults)
+        ways = list(
+            islice(portions(attempt, self._ledger, state, None if attempt.node.area else tick), tried, tried + 2)
+        )
+        if not ways:
+            if self._faults:
+                raise DataFault(self._faults[-1])
+            return None
+        self.has_more, self.has_other_way = bool(ways[0].later), len(ways) > 1
+        attempt.stuck_at = ways[0].batches[0].batch
+        if self._faults:
+            attempt.notes.append(ways[0].note(self._faults[0]))
+        return ways[0]
 
     def _apply(
-        self, relation: Relation | None, state: LoadState, tick: datetime, rows_tick: datetime, portion: Portion | None
-    ) -> bool:
-        """Executes the steps. Returns whether the rows changed."""
-        attempt, session = self._attempt, self._session
-        moments = {"window_start": attempt.window_start(state, tick), "window_end": tick, "tick": rows_tick}
-        values = {name: session.dialect.literal(moment) for name, moment in moments.items()}
-        values["tick_in_microseconds"] = str(int(rows_tick.timestamp()) * 1_000_000)
+        self, relation: Relation | None, state: LoadState, tick: datetime, portion: Portion | None
+    ) -> tuple[LoadState, bool]:
+        """Executes the steps. Returns the new state, and whether the rows changed."""
+        attempt, session, literal = self._attempt, self._session, self._session.dialect.literal
+        kind, rows_tick = (portion.last.kind, portion.last.tick) if portion else (attempt.plan.kind, tick)
+        rows_tick = max(rows_tick, state.rows_tick or rows_tick)
+        values = {
+            "window_start": literal(attempt.window_start(state, tick)),
+            "window_end": literal(tick),
+            "tick": literal(rows_tick),
+            "tick_in_microseconds": str(int(rows_tick.timestamp()) * 1_000_000),
+        }
         if attempt.plan.pattern == "view":
-            return self._define_view(relation, state, values)
-        kind = portion.kind if portion else attempt.plan.kind
+            return replace(self._inherit(state), grants=[]), define_view(attempt, session, relation, state, values)
+
         flags: set[str] = {kind}
-        if portion:
-            values |= {"first_batch": str(portion.first), "last_batch": str(portion.last.batch)}
-            flags |= {"restaged"} if portion.is_restaged and kind == "changes" else set()
+        new = replace(state, rows_tick=rows_tick, rows_kind=kind, consumes=attempt.plan.consumes, consumed=None)
         if state.rows_tick == rows_tick:
-            flags.add("amending" if kind == "changes" else "replacing")
+            # Only a whole batch can be taken back. Changes can only be added to.
+            is_whole = "changes" not in (kind, state.rows_kind)
+            flags.add("replacing" if is_whole else "amending")
+            new = new if is_whole else replace(new, rows_kind="changes")
+        if portion:
+            new = replace(new, consumed=portion.last.batch)
+            values |= {"first_batch": str(portion.first), "last_batch": str(portion.last.batch)}
+            values["only_in_source"] = literal(portion.only_in_source)
+            flags |= {"restaged"} if any(batch.is_restaged for batch in portion.batches) and state.consumed else set()
+        loaded = sorted(
+            (each.finished_at, each.name) for each in self._ledger.entity_states(state.entity) if each.finished_at
+        )
+        flags |= {"shared"} if any(name != state.name for _, name in loaded) else set()
+        values["last_load"] = literal(loaded[-1][1] if loaded else None)
+
         shape_tables(attempt, session, relation, values)
+        new = self._inherit(new)
         # A re-run takes its rows out and puts them back, so its counts don't tell whether anything changed.
         before = attempt.fingerprint(session) if "replacing" in flags else None
         attempt.execute(session, values, flags)
-        return attempt.fingerprint(session) != before if before else attempt.rows_written > 0
+        return new, attempt.fingerprint(session) != before if before else attempt.rows_written > 0
 
-    def _define_view(self, relation: Relation | None, state: LoadState, values: dict[str, str]) -> bool:
-        attempt, session = self._attempt, self._session
-        if relation and relation.is_view and state.digest == attempt.node.digest:
-            attempt.execute(session, values)
-            return False
-        with session.reshaping(attempt.table):
-            if relation:
-                session.execute(session.dialect.drop(attempt.table, stored=not relation.is_view))
-            attempt.execute(session, values, ["redefined"])
-        return True
+    def _inherit(self, state: LoadState) -> LoadState:
+        """A renamed load takes over the rows and the state that it had under its former name."""
+        attempt, node, dialect = self._attempt, self._attempt.node, self._session.dialect
+        if not state.finished_at:
+            self._refuse_unclear_heir()
+        if state.name != node.name:
+            for table in attempt.plan.tables:
+                if any(column.name == LOAD for column in table.columns):
+                    owner = f"t.{LOAD} = {dialect.literal(state.name)}"
+                    self._session.execute(
+                        dialect.update(table_name(attempt, table), {LOAD: dialect.literal(node.name)}, owner)
+                    )
+            self._ledger.remove(state)
+        return replace(state, name=node.name, origin=node.origin)
+
+    def _refuse_unclear_heir(self) -> None:
+        node, states = self._attempt.node, self._ledger.entity_states(self._attempt.node.entity)
+        loads = self._attempt.runtime.graph.entity_loads[node.entity]
+        new = [load for load in loads if load.name not in {state.name for state in states if state.finished_at}]
+        for state in states if self._attempt.plan.contract and rivals(node, new) else ():
+            if state.origin == node.origin and state.name not in {load.name for load in loads}:
+                raise LoadsmithError(
+                    f"Several new loads read {node.origin}, as the former load {state.name} did. "
+                    f"Say which one goes on with its rows: give that one name: {state.name}"
+                )

@@ -21,7 +21,16 @@ class Cursor:
         self._extract = extract = plan.extract
         [self._kind] = [c.type.kind for c in plan.own_columns if c.name == extract.cursor and c.type]
         names = sorted(column.name for column in plan.own_columns)
-        what = (extract.connection, extract.table, extract.sql, extract.cursor, extract.zone, self._kind, names)
+        what = (
+            extract.connection,
+            extract.table,
+            extract.sql,
+            extract.cursor,
+            extract.zone,
+            self._kind,
+            names,
+            plan.key,
+        )
         self.digest = hashlib.sha256(repr(what).encode()).hexdigest()[:16]
 
     def parse(self, text: str) -> Mark:

@@ -64,8 +64,12 @@ class Session(ABC):
         """Adds extracted rows to a table and returns their number."""
 
     @contextmanager
-    def reshaping(self, table: str) -> Iterator[None]:
-        """Lets a table's or view's columns change although views depend on it."""
+    def reshaping(self, table: str, may_lapse: Callable[[str, str, list[str]], bool]) -> Iterator[None]:
+        """Lets a table's or view's columns change although views depend on it.
+
+        For a view that can't follow, `may_lapse` gets its schema, its name and the statements that
+        restore its grants, and says whether it may stay dropped.
+        """
         yield
 
     @contextmanager

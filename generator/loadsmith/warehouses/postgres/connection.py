@@ -1,5 +1,5 @@
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -20,7 +20,8 @@ WITH RECURSIVE dependent (id, depth) AS (
   JOIN pg_rewrite r ON r.oid = d.objid AND r.ev_class <> dependent.id
 )
 SELECT
-  CAST(CAST(c.oid AS regclass) AS text),
+  (SELECT nspname FROM pg_namespace WHERE oid = c.relnamespace),
+  c.relname,
   CASE WHEN MAX(depth) > 0 THEN format(
     'CREATE VIEW %s %s AS %s', CAST(c.oid AS regclass),
     'WITH (' || array_to_string(c.reloptions, ', ') || ')', pg_get_viewdef(c.oid)) END,
@@ -36,7 +37,7 @@ SELECT
   ]
 FROM dependent JOIN pg_class c ON c.oid = dependent.id
 WHERE c.relkind = 'v'
-GROUP BY c.oid, c.reloptions, c.relacl, c.relowner
+GROUP BY c.oid, c.relnamespace, c.relname, c.reloptions, c.relacl, c.relowner
 ORDER BY MAX(depth)
 """
 
@@ -84,20 +85,25 @@ class PostgresSession(Session):
             return cursor.rowcount
 
     @contextmanager
-    def reshaping(self, table: str) -> Iterator[None]:
+    def reshaping(self, table: str, may_lapse: Callable[[str, str, list[str]], bool]) -> Iterator[None]:
         views = self.fetch(_DEPENDENT_VIEWS.format(table=POSTGRES.literal(table)))
-        for name, definition, _ in reversed(views):
+        for schema, name, definition, _ in reversed(views):
             if definition:
-                self.execute(f"DROP VIEW {name}")
+                self.execute(f"DROP VIEW {POSTGRES.quote(schema)}.{POSTGRES.quote(name)}")
         yield
-        for name, definition, privileges in views:
+        for schema, name, definition, privileges in views:
+            grants = list(filter(None, privileges))
+            self.execute("SAVEPOINT reshaping")
             try:
-                for statement in filter(None, (definition, *privileges)):
+                for statement in filter(None, (definition, *grants)):
                     self.execute(statement)
             except LoadsmithError as error:
-                raise LoadsmithError(
-                    f"The view {name} can't follow the change to {table}: {error}. Change or drop that view first."
-                ) from error
+                self.execute("ROLLBACK TO reshaping")
+                if not may_lapse(schema, name, grants):
+                    raise LoadsmithError(
+                        f"The view {schema}.{name} can't follow the change to {table}: {error}. "
+                        "Change or drop that view first."
+                    ) from error
 
 
 def _as_csv(rows: LocalRows, columns: Sequence[Column]) -> Iterator[bytes]:

@@ -31,6 +31,10 @@ _OTHER_TYPES: dict[str, sa.types.TypeEngine[Any]] = {
     "allow_empty": sa.Boolean(),
     **dict.fromkeys(("position", "load_position", "test_position", "max_parallel", "retries"), sa.Integer()),
 }
+_OTHER_TIES = {
+    "mapping": [(["entity", "load_position"], ["load.entity", "load.position"])],
+    "data_test_attribute": [(["entity", "test_position"], ["data_test.entity", "data_test.position"])],
+}
 
 
 def upgrade() -> None:
@@ -40,7 +44,7 @@ def upgrade() -> None:
             for name in key.split()
         ]
         items += (sa.Column(name, _OTHER_TYPES.get(name, sa.Text())) for name in others.split())
-        if key.startswith("entity"):
-            cascade = "CASCADE"
-            items.append(sa.ForeignKeyConstraint(["entity"], ["entity.name"], f"{table}_entity", cascade, cascade))
+        ties = [(["entity"], ["entity.name"])] if key.startswith("entity") else []
+        for columns, referred in (*ties, *_OTHER_TIES.get(table, ())):
+            items.append(sa.ForeignKeyConstraint(columns, referred, onupdate="CASCADE", ondelete="CASCADE"))
         op.create_table(table, *items)

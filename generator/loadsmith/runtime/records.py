@@ -1,0 +1,88 @@
+"""The ledger's rows. Their fields are its tables' columns, so changing one needs a new ledger format."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from loadsmith.bundle.plan import BatchKind
+
+_CORRECTIONS_KEPT = 200
+
+
+@dataclass(frozen=True)
+class Run:
+    """One attempt of one load."""
+
+    load: str
+    tick: datetime
+    outcome: str  # succeeded, failed or skipped
+    release: str
+    started_by: str
+    started_at: datetime
+    finished_at: datetime
+    rows_inserted: int = 0
+    rows_updated: int = 0
+    rows_deleted: int = 0
+    batch: int | None = None  # the stage batch that it added, or the last that it consumed
+    watermark: str | None = None
+    window_start: datetime | None = None
+    message: str = ""
+
+    @property
+    def summary(self) -> str:
+        counts = {"inserted": self.rows_inserted, "updated": self.rows_updated, "deleted": self.rows_deleted}
+        written = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "no rows written"
+        return f"{written}. {self.message}".strip() if self.outcome == "succeeded" else self.message
+
+
+@dataclass(frozen=True)
+class LoadState:
+    """Where a load stands after all of its runs."""
+
+    entity: str
+    name: str  # within the entity, as in its rows' _load
+    origin: str = ""  # the first entity that it reads
+    tick: datetime | None = None  # the latest that it has succeeded for
+    window_start: datetime | None = None
+    finished_at: datetime | None = None
+    digest: str = ""
+    contract: str = ""
+    # For each tick whose rows have changed after it was done: the number of its last correction.
+    corrections: dict[str, int] = field(default_factory=dict)
+    # For each input: its tick and its last correction's number when this load last read it.
+    seen: dict[str, list[Any]] = field(default_factory=dict)
+    # The time given to the rows written last. It never moves back, so that no interval is inverted.
+    rows_tick: datetime | None = None
+    rows_kind: str = ""
+    consumes: str = ""
+    consumed: int | None = None
+    watermark: str | None = None
+    watermark_of: str = ""  # a digest of what was read; the watermark says nothing of anything else
+    source_columns: list[str] = field(default_factory=list)
+    grants: list[str] = field(default_factory=list)  # of a view that had to be dropped, for when it is made again
+    # Set by a failure and cleared by the next success.
+    failed_tick: datetime | None = None
+    error: str = ""
+    stuck_at: int | None = None  # the batch that it could not consume
+    refused: bool = False  # because of that batch's own rows
+
+    @property
+    def last_correction(self) -> int:
+        return max(self.corrections.values(), default=0)
+
+    def with_correction(self, tick: datetime) -> dict[str, int]:
+        latest = sorted(self.corrections.items(), key=lambda correction: correction[1])[-_CORRECTIONS_KEPT:]
+        return dict(latest) | {tick.isoformat(): self.last_correction + 1}
+
+
+@dataclass(frozen=True)
+class Batch:
+    entity: str
+    batch: int
+    tick: datetime
+    kind: BatchKind
+    row_count: int
+    window_start: datetime
+    since: str | None  # from where an incremental extract read
+    is_restaged: bool  # the first in a stage table that was made anew, so its rows may have been consumed before
+    superseded: bool = False
