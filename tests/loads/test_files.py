@@ -50,11 +50,12 @@ def test_a_saved_file_gives_the_clean_files_rows(lab, content):
     [
         (b"A,01/02/2026,1", "'01/02/2026'", "date_format: '%d/%m/%Y'", ("A", date(2026, 2, 1), 1)),
         (b'A,2026-02-01,"1,230"', "'1,230'", "decimal_mark: ','", ("A", date(2026, 2, 1), Decimal("1.23"))),
+        (b"A;2026-02-01;1.200", "'1.200'", "decimal_mark: ','", ("A", date(2026, 2, 1), 1200)),
         (b"\xc4,2026-02-01,1", "not utf-8 text", "encoding: cp1252", ("Ä", date(2026, 2, 1), 1)),
     ],
 )
 def test_an_ambiguous_file_is_refused_with_the_setting_that_settles_it(lab, content, cause, setting, row):
-    content = b"code,valid_on,rate\n" + content
+    content = (b"code;valid_on;rate\n" if b";" in content else b"code,valid_on,rate\n") + content
     output = load(lab, content, expect=1)
     assert cause in output
     assert setting in output

@@ -252,3 +252,14 @@ def test_random_edits_are_pulled_whole_and_keep_the_comments(lab, seed):
         lab.cli("metadata", "pull")
         assert changes(lab) == []
     assert comments() == before
+
+
+def test_a_new_checkout_of_older_files_reverts_and_removes_nothing(shared, tmp_path):
+    shared.cli("metadata", "push")
+    shared.edit("0 2 * * *", "0 4 * * *")
+    shared.write("metadata/new.yaml", "subject_areas: [{name: sales}]")
+    shared.cli("metadata", "push")
+    older = with_model(Shared(tmp_path / "two", shared.url))
+    older.edit("city: text", "city: varchar(80)")
+    assert [change["name"] for change in older.json("metadata", "push")["carried"]] == ["stage.customer"]
+    assert changes(older) == [("crm", "database", "edited"), ("sales", "database", "added")]

@@ -68,6 +68,8 @@ MISTAKES = [
     ("{customer_id: id}", "{customer_id: idd}", 25, "idd is not a column of stage.customer. Did you mean id?"),
     ("{customer_id: id}", "{customer_idd: id}", 25, "Did you mean customer_id?"),
     ("{customer_id: id}", "{customer_id: coalesce(id, 0)}", 25, 'customer_id: "coalesce(id, 0)"'),
+    ("{customer_id: id}", "{customer_id: id, name: max(name)}", 25, "a mapping sees one at a time"),
+    ("{customer_id: id}", "{customer_id: id, name: 'unknown'}", 25, "If it is meant as text"),
     ("where: id > 0", "where: customer_id > 0", 26, "customer_id is not a column of stage.customer"),
     ("where: id > 0", "where: id > 0; drop table x", 26, "Write exactly one"),
     ("    subject_area: sales\n", "", 29, "A publish entity needs a subject area"),

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 
+import pytest
 from support.areas import break_source, model
 from support.lab import CRM, d
 
@@ -178,3 +179,31 @@ def test_r10_r14_windows_are_the_same_on_a_rerun_and_leave_no_gap(dw):
         dw.run(moment, "--again")
     assert dw.rows("dw.event", "id, _tick") == [(2, d(2)), (3, d(5)), (4, d(5)), (5, d(5))]
     assert dw.rows("publish.windows", "opens, closes, n") == [(d(1, 0), d(2, 0), 1), (d(2, 0), d(5, 0), 4)]
+
+
+def test_a_later_correction_hides_no_earlier_one(lab):
+    model(lab, {"orders": "0 2 * * *"}, {"sales": ["orders"]}, sales="0 0 * * 1")
+    lab.run(d(2))
+    for day, value in ((2, 2), (3, 2), (3, 3)):
+        lab.source("orders", "id", [(value,)])
+        lab.run(d(day), "orders")
+    lab.run(d(3), "sales")
+    assert lab.succeeded("publish.sales") == cutoffs(2, 2)
+
+
+@pytest.mark.parametrize("table", ["dw.orders", "publish.sales"])
+def test_an_area_publishes_again_after_a_table_was_dropped(lab, table):
+    model(lab, {"orders": "0 2 * * *"}, {"sales": ["orders"]})
+    lab.run(d(1))
+    lab.query(f"DROP TABLE {table}")
+    lab.run(d(1))
+    assert (lab.succeeded("publish.sales"), lab.rows("publish.sales")) == (cutoffs(1, 1), [(1,)])
+
+
+def test_a_load_moved_into_an_area_loses_no_publish(lab):
+    model(lab, TWO, SALES)
+    lab.run(d(1, 4))
+    lab.run(d(2, 2, 30))
+    lab.edit('"name": "dw.orders"', '"name": "dw.orders", "subject_area": "sales"')
+    lab.run(d(2, 4))
+    assert lab.succeeded("publish.sales") == cutoffs(1, 2)

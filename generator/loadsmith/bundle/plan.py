@@ -84,6 +84,8 @@ class Plan:
         """What the rows already in the table rely on. Empty where no row outlives the next load."""
         if self.pattern in ("replace", "view"):
             return ""
+        if self.extract:
+            return "stage batches"
         return f"{self.pattern} by {', '.join(self.key)}" if self.pattern in KEYED_PATTERNS else self.pattern
 
     def to_json(self) -> dict[str, Any]:

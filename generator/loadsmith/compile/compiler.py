@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from loadsmith.bundle.graph import Graph, Node
@@ -37,6 +38,8 @@ def compile_model(
     compiler = _Compiler(model, zone, sql_dialect)
     compiled = Compiled(compiler.problems, loads={read.id: read for read in compiler.all_loads})
     if errors_in(compiled.problems) or model.unreadable:
+        for warehouse in warehouses:
+            compiler.check_translations(warehouse, templates)
         return compiled
     graph = compiler.graph(project, templates)
     warn_of_split_nights(graph, compiled.problems)
@@ -133,18 +136,34 @@ class _Compiler:
                 read and read.load.model_dump(include={"from_", "sql", "map", "where"}, exclude_defaults=True),
                 [(each.table_name, each.load_pattern) for each in inputs],
                 templates.sql_overrides,
+                self._zone,
             ]
         )
 
     def plans(self, warehouse: str, templates: Templates) -> dict[str, Plan]:
-        planner = Planner(DIALECTS[warehouse], templates, self._shapes)
+        planner = Planner(DIALECTS[warehouse], templates, self._shapes, self._zone)
         plans = {name: planner.extract(self._shapes[name], extract) for name, extract in self._extracts.items()}
         for read in self.all_loads:
-            try:
+            with _translating(read, warehouse):
                 plans[read.id] = planner.load(read, self._loads[read.entity.name])
-            except SqlMistake as mistake:
-                read.report(f"The SQL can't be translated for {warehouse}: {mistake}. Write that part another way.")
         return plans
+
+    def check_translations(self, warehouse: str, templates: Templates) -> None:
+        """Where other mistakes keep plans from being made, so that one run finds these too."""
+        planner = Planner(DIALECTS[warehouse], templates, self._shapes, self._zone)
+        for read in self.all_loads:
+            with _translating(read, warehouse):
+                if read.outputs:
+                    planner.query(read)
+
+
+@contextmanager
+def _translating(read: ReadLoad, warehouse: str) -> Iterator[None]:
+    try:
+        yield
+    except SqlMistake as mistake:
+        cause = str(mistake).rstrip(".")
+        read.report(f"The SQL can't be translated for {warehouse}: {cause}. Write that part another way.")
 
 
 def _digest(value: object) -> str:

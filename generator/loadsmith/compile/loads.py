@@ -43,6 +43,8 @@ class ReadLoad:
         part = node
         while part and "trail" not in part.meta:
             part = part.parent
+        if part and part.meta["trail"][0] == "map" and node and node.parent is part and "Did you mean" not in message:
+            message += f""" If it is meant as text, quote it for both YAML and SQL: "'{node.name}'"."""
         self.findings.error(message, *(part.meta["trail"] if part else self.sql_trail), sql_line=line or line_of(node))
 
 
@@ -139,6 +141,8 @@ def _expression(sql: str, dialect: str) -> exp.Expr:
         raise
     if isinstance(value, exp.Alias) and re.fullmatch(r"\w+ \w+", sql.strip()):
         return exp.column(sql.strip().lower(), quoted=True)
+    if any(not each.find_ancestor(exp.Window, exp.Select) for each in value.find_all(exp.AggFunc)):
+        raise SqlMistake(f"{sql} sums up rows, but a mapping sees one at a time. Use a load with sql and GROUP BY.")
     if isinstance(value, exp.Select | exp.SetOperation):
         return exp.Subquery(this=value)
     if isinstance(value, exp.Alias | exp.Command | exp.DDL | exp.Drop) or (

@@ -30,7 +30,8 @@ from loadsmith.warehouses.dialect import Dialect
 
 
 class Planner:
-    def __init__(self, dialect: Dialect, templates: Templates, shapes: Mapping[str, Shape]) -> None:
+    def __init__(self, dialect: Dialect, templates: Templates, shapes: Mapping[str, Shape], zone: str) -> None:
+        self._zone = zone
         self._dialect = dialect
         self._templates = templates
         self._shapes = shapes
@@ -53,17 +54,20 @@ class Planner:
         table = Table("stage", entity.table_name, (*shape.columns, *shape.hidden), tuple(c.name for c in key))
         return Plan(entity.load_pattern, kind, (table,), self._steps(shape, values), extract, key=table.index)
 
+    def query(self, read: ReadLoad) -> str:
+        def relation(name: str, is_main: bool) -> str:
+            return self._relation(name, self._portion(read) if is_main and read.consumes else self._present(name))
+
+        assert read.query is not None
+        zone = self._zone if read.entity.pattern == "view" else ""
+        return read.query.translate(self._dialect.sqlglot_name, relation, zone)
+
     def load(self, read: ReadLoad, siblings: list[ReadLoad]) -> Plan:
         assert read.query is not None
         entity, dialect = read.entity, self._dialect
         shape = self._shapes[entity.name]
         key = shape.named(entity.key)
-        query = read.query.translate(
-            dialect.sqlglot_name,
-            lambda name, is_main: self._relation(
-                name, self._portion(read) if is_main and read.consumes else self._present(name)
-            ),
-        )
+        query = self.query(read)
         given = {column.name: f"s.{dialect.quote(column.name.lower())}" for column in shape.columns}
         casts = [
             (given[c.name] if read.outputs[c.name.lower()].type == c.type else dialect.cast(given[c.name], c.type))
@@ -127,6 +131,7 @@ class Planner:
             "target": self._name(entity.layer, entity.table_name),
             "columns": list(shape.columns),
             "attributes": [column for column in shape.columns if column not in values["key"]],
+            "is_view": entity.pattern == "view",
             "table_columns": [*shape.visible, *shape.hidden],
             "tests": [
                 {
@@ -173,7 +178,7 @@ class Planner:
         if not (incremental := stage.entity.extract.incremental):
             return batches
         in_last = f"{BATCH} = {last}"
-        if read.entity.pattern in KEYED_PATTERNS and _key_follows(read, incremental.key):
+        if read.entity.pattern in KEYED_PATTERNS and _key_follows(read, stage, incremental.key):
             # A row that came late, after a newer one of its key, must not overwrite that one.
             in_last += (
                 f" AND EXISTS (SELECT 1 FROM {self._name('stage', stage.entity.table_name)} AS n"
@@ -186,10 +191,11 @@ class Planner:
         )
 
 
-def _key_follows(read: ReadLoad, stage_key: tuple[str, ...]) -> bool:
+def _key_follows(read: ReadLoad, stage: Shape, stage_key: tuple[str, ...]) -> bool:
     """Whether the entity's key is made of its stage entity's key and nothing else."""
     assert read.query is not None
     key = {name.lower() for name in read.entity.key}
     parts = (value for value in read.query.tree.selects if value.alias_or_name in key)
     used = {column.name for part in parts for column in part.find_all(exp.Column)}
-    return bool(stage_key) and used <= {name.lower() for name in stage_key}
+    # A misspelt stage key is reported elsewhere.
+    return bool(stage_key) and used <= {name.lower() for name in stage_key} <= stage.by_name.keys()

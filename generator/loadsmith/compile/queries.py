@@ -14,6 +14,7 @@ from sqlglot.optimizer.scope import Scope, traverse_scope
 from sqlglot.schema import MappingSchema
 
 from loadsmith.bundle.slots import WINDOW_SLOTS, bind, slot
+from loadsmith.compile.portability import make_portable, pin_time_zone
 from loadsmith.compile.shapes import Shape
 from loadsmith.compile.window import replace_window
 from loadsmith.errors import suggest
@@ -158,8 +159,11 @@ class Query:
                 known = [name for names in offered.values() for name in names or () if name[0] != "_"]
                 self._complain(f"{column.name} is not a column of {tables}. {suggest(column.name, known)}", column)
 
-    def translate(self, dialect: str, relation: Callable[[str, bool], str]) -> str:
-        """`relation` gives the SQL that stands for an entity, told whether it is the query's main table."""
+    def translate(self, dialect: str, relation: Callable[[str, bool], str], zone: str = "") -> str:
+        """`relation` gives the SQL that stands for an entity, told whether it is the query's main table.
+
+        With a `zone`, the SQL doesn't depend on its session's time zone.
+        """
         tree = self.tree.copy()
         relations: dict[str, str] = {}
         for table in tree.find_all(exp.Table):
@@ -168,6 +172,9 @@ class Query:
                 table.set("this", exp.Var(this=slot(name)))
                 table.set("db", None)
         with _explained():
+            if zone:
+                pin_time_zone(tree, zone)
+            make_portable(tree, self._dialect, dialect)
             sql = tree.sql(dialect, copy=False, pretty=True, comments=False, unsupported_level=ErrorLevel.RAISE)
         return bind(sql, lambda name: relations.get(name) or slot(name))
 

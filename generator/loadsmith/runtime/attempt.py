@@ -120,7 +120,8 @@ class Attempt:
         )
         mended = replace(state, failed_tick=None, error="", stuck_at=None, refused=False)
         ledger = self.runtime.ledger(session)
-        ledger.save(replace(mended, finished_at=run.finished_at, digest=self.node.digest, contract=self.plan.contract))
+        placed = replace(mended, contract=self.plan.contract, table_schema=self.schema, table_name=self.plan.table.name)
+        ledger.save(replace(placed, finished_at=run.finished_at, digest=self.node.digest))
         ledger.add(run)
         return run
 
@@ -133,11 +134,10 @@ class Attempt:
             if not (ledger := self.runtime.ledger(session)).exists():
                 return
             state = replace(self.state_in(ledger.states([run.load])), failed_tick=run.tick, error=run.message)
-            if self.stuck_at:
+            if self.stuck_at and (state.consumes == self.plan.consumes or not state.finished_at):
                 state = replace(
                     state,
                     consumes=self.plan.consumes,
-                    consumed=state.consumed if state.consumes == self.plan.consumes else None,
                     stuck_at=self.stuck_at,
                     refused=isinstance(error, DataFault),
                 )

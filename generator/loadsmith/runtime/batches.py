@@ -29,7 +29,7 @@ class Portion:
         *folded, last = (str(batch.batch) for batch in self.batches)
         what = f"Batch {', '.join(folded) or last} of {self.last.entity} could not be loaded as it was"
         how = f" and was folded into batch {last}" if folded else ""
-        without = " Rows that the source no longer has were left out." if self.only_in_source else ""
+        without = " Rows that the source no longer has were left out; they are still staged." * self.only_in_source
         return f"{what}{how}.{without} The fault was: {fault}"
 
 

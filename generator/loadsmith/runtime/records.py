@@ -47,6 +47,8 @@ class LoadState:
     finished_at: datetime | None = None
     digest: str = ""
     contract: str = ""
+    table_schema: str = ""
+    table_name: str = ""
     # For each tick whose rows have changed after it was done: the number of its last correction.
     corrections: dict[str, int] = field(default_factory=dict)
     # For each input: its tick and its last correction's number when this load last read it.

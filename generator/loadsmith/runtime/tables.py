@@ -1,6 +1,6 @@
 """Creates a load's tables, and makes those changes to them that lose nothing."""
 
-from loadsmith.bundle.plan import BOOKKEEPING, Table
+from loadsmith.bundle.plan import BATCH, BOOKKEEPING, TICK, Table
 from loadsmith.errors import LoadsmithError
 from loadsmith.model.types import known_type
 from loadsmith.runtime.attempt import Attempt
@@ -11,22 +11,31 @@ _START_OVER = "To start over, rename or drop the table: the next run creates it.
 
 
 def find_table(attempt: Attempt, session: Session) -> Relation | None:
-    """The load's table. If it is gone, so is all that the ledger says of its rows."""
-    ledger, entity = attempt.runtime.ledger(session), attempt.node.entity
-    relation = session.describe(attempt.schema, attempt.plan.table.name)
-    loaded = [state for state in ledger.entity_states(entity) if state.finished_at]
-    if not relation and loaded and attempt.plan.pattern != "view":
-        ledger.forget(entity)
-        attempt.notes.append(f"{attempt.table} was gone, so the load started over.")
+    """The load's table, if it may write to it. If it is gone, so is all that the ledger says of its rows."""
+    ledger, plan, table = attempt.runtime.ledger(session), attempt.plan, attempt.table
+    relation = session.describe(attempt.schema, plan.table.name)
+    loaded = [state for state in ledger.entity_states(attempt.node.entity) if state.finished_at]
+    # A table that was renamed by hand, along with the model, is still the same table.
+    is_ours = any(
+        (state.table_schema, state.table_name) == (attempt.schema, plan.table.name)
+        or not session.describe(state.table_schema, state.table_name)
+        for state in loaded
+    )
+    if relation and not is_ours and (relation.is_view or session.fetch(f"SELECT 1 FROM {table} LIMIT 1")):
+        raise LoadsmithError(
+            f"{table} exists, but the ledger has no record that {attempt.node.entity} filled it in this project and "
+            f"environment. Give the entity another table, or the environment other schemas. {_START_OVER}"
+        )
+    if loaded and not (relation and is_ours) and plan.pattern != "view":
+        ledger.forget(attempt.node.entity)
+        attempt.notes.append(f"{table} was new or gone, so the load started over.")
+        return relation
     for state in loaded if relation else ():
-        if state.contract not in ("", attempt.plan.contract):
-            wanted = attempt.plan.contract or attempt.plan.pattern
+        if state.contract not in ("", plan.contract):
             raise LoadsmithError(
-                f"{attempt.table} holds rows loaded as {state.contract}, but the model now says {wanted}. "
-                f"Change the model back. {_START_OVER}"
+                f"{table} holds rows loaded as {state.contract}, but the model now says "
+                f"{plan.contract or plan.pattern}. Change the model back. {_START_OVER}"
             )
-    if relation and not relation.is_view and attempt.plan.pattern == "view" and not loaded:
-        raise LoadsmithError(f"{attempt.table} is a table that Loadsmith did not make. {_START_OVER}")
     return relation
 
 
@@ -73,13 +82,14 @@ def _shape(
         reshapes, additions = [dialect.drop(name, stored=False), create], []
     else:
         added = [column for column in wanted if column not in relation.columns]
-        needs_values = attempt.plan.contract and (set(added) & {*BOOKKEEPING, "valid_from"})
+        needs_values = attempt.plan.contract and (set(added) & {BATCH, TICK, "valid_from"})
         if needs_values and session.fetch(f"SELECT 1 FROM {name} LIMIT 1"):
             raise LoadsmithError(f"{name} holds rows that were not loaded as {attempt.plan.contract}. {_START_OVER}")
         additions = [dialect.add_column(name, column, wanted[column]) for column in added]
         reshapes = _retypes(attempt, table, relation, wanted)
         gone = [column for column in relation.columns if column not in wanted] if table.disposable else []
         reshapes += [dialect.drop_column(name, column) for column in gone]
+        added = [column for column in added if column not in BOOKKEEPING]
         if added and table is attempt.plan.table:
             attempt.notes.append(f"Added to the table: {', '.join(added)}.")
     if table.index and (not relation or relation.is_view):

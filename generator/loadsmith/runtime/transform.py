@@ -11,7 +11,7 @@ from loadsmith.runtime.attempt import Attempt
 from loadsmith.runtime.batches import Portion, portions
 from loadsmith.runtime.readiness import States, is_behind, seen_now
 from loadsmith.runtime.records import LoadState, Run
-from loadsmith.runtime.succession import rivals
+from loadsmith.runtime.succession import claimed_states, is_contested
 from loadsmith.runtime.tables import find_table, shape_tables, table_name
 from loadsmith.runtime.views import define_view
 from loadsmith.warehouses.connection import Relation, Session
@@ -150,7 +150,8 @@ class _Turn:
             new = replace(new, consumed=portion.last.batch)
             values |= {"first_batch": str(portion.first), "last_batch": str(portion.last.batch)}
             values["only_in_source"] = literal(portion.only_in_source)
-            flags |= {"restaged"} if any(batch.is_restaged for batch in portion.batches) and state.consumed else set()
+            is_restaged = state.consumes != portion.last.entity or any(batch.is_restaged for batch in portion.batches)
+            flags |= {"restaged"} if is_restaged and state.finished_at and kind == "changes" else set()
         loaded = sorted(
             (each.finished_at, each.name) for each in self._ledger.entity_states(state.entity) if each.finished_at
         )
@@ -180,12 +181,11 @@ class _Turn:
         return replace(state, name=node.name, origin=node.origin)
 
     def _refuse_unclear_heir(self) -> None:
-        node, states = self._attempt.node, self._ledger.entity_states(self._attempt.node.entity)
-        loads = self._attempt.runtime.graph.entity_loads[node.entity]
-        new = [load for load in loads if load.name not in {state.name for state in states if state.finished_at}]
-        for state in states if self._attempt.plan.contract and rivals(node, new) else ():
-            if state.origin == node.origin and state.name not in {load.name for load in loads}:
-                raise LoadsmithError(
-                    f"Several new loads read {node.origin}, as the former load {state.name} did. "
-                    f"Say which one goes on with its rows: give that one name: {state.name}"
-                )
+        node, graph = self._attempt.node, self._attempt.runtime.graph
+        claims = claimed_states(graph.entity_loads[node.entity], self._ledger.entity_states(node.entity))
+        if self._attempt.plan.contract and is_contested(node.id, claims):
+            name = claims[node.id].name
+            raise LoadsmithError(
+                f"Several new loads read {node.origin}, as the former load {name} did. "
+                f"Say which one goes on with its rows: give that one name: {name}"
+            )

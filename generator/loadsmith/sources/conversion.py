@@ -31,6 +31,7 @@ class Spelling:
     """How people wrote a file's numbers and dates."""
 
     decimal_mark: str  # empty where the file doesn't show it
+    dot_may_group: bool  # the file is in the style of countries that write a thousand as 1.000
     date_formats: tuple[str, ...]
     mends: Mapping[str, str]  # by type family, where a setting might be what is missing
 
@@ -125,6 +126,7 @@ def _if_like(value: str, pattern: str, result: str) -> str:
 def _number(value: str, type_: ColumnType, spelling: Spelling | None) -> str:
     if not spelling:
         return _plain_number(value, type_)
+    value = f"replace({value}, '\N{MINUS SIGN}', '-')"
     group, mark = (r"[. \x{a0}\x{202f}']", ",") if spelling.decimal_mark == "," else (r"[, \x{a0}\x{202f}']", r"\.")
     ungrouped = f"replace(regexp_replace({value}, {DUCKDB.literal(group)}, '', 'g'), ',', '.')"
     grouped = rf"[+-]?([1-9]\d{{0,2}}({group}\d{{3}})+|\d*)({mark}\d*)?([eE][+-]?\d+)?"
@@ -134,8 +136,8 @@ def _number(value: str, type_: ColumnType, spelling: Spelling | None) -> str:
     either = f"coalesce({_plain_number(value, type_)}, {respelt})"
     if spelling.decimal_mark:
         return either
-    # Nothing shows whether 1,234 is about one or over a thousand, nor what 1.000 is as a whole number.
-    ambiguous = rf"[+-]?[1-9]\d{{0,2}}{'[,.]' if type_.is_integer else ','}\d{{3}}"
+    # Nothing shows whether 1,234 is about one or over a thousand, nor always what 1.000 is.
+    ambiguous = rf"[+-]?[1-9]\d{{0,2}}{'[,.]' if type_.is_integer or spelling.dot_may_group else ','}\d{{3}}"
     return f"CASE WHEN NOT regexp_full_match({value}, {DUCKDB.literal(ambiguous)}) THEN {either} END"
 
 

@@ -43,7 +43,7 @@ def csv_select(connection: Connection, file: Path, request: Request) -> tuple[st
     filled = " OR ".join(f"trim(c{position}) <> ''" for position in range(width))
     rows = f"(SELECT * FROM {table} WHERE {filled})"
     supplied = {name: Supplied(f"c{position}", TEXT) for name, position in positions.items()}
-    spelling = _survey(connection, rows, supplied, request)
+    spelling = _survey(connection, rows, supplied, request, header)
     return converted(request, rows, supplied, file.name, spelling), [name for name in header.names if name]
 
 
@@ -61,12 +61,14 @@ def _split(file: Path, request: Request) -> tuple[Path, Header | None]:
     except UnicodeError as error:
         raise DataFault(
             f"{file.name} is not {encoding.removesuffix('-sig')} text. "
-            "Save it as UTF-8, or name its encoding in the extract, as in encoding: cp1252."
+            "Save it as UTF-8, or name its encoding in the extract, as in encoding: cp1252 or utf-16."
         ) from error
     return copy, header
 
 
-def _survey(connection: Connection, rows: str, supplied: dict[str, Supplied], request: Request) -> Spelling:
+def _survey(
+    connection: Connection, rows: str, supplied: dict[str, Supplied], request: Request, header: Header
+) -> Spelling:
     tests = [
         " OR ".join(
             f"regexp_full_match(trim({supplied[name].sql}), {DUCKDB.literal(pattern)})"
@@ -86,6 +88,7 @@ def _survey(connection: Connection, rows: str, supplied: dict[str, Supplied], re
     date_formats = (*((order, order.replace("/", "-")) if order else ()), *PLAIN_DATE_FORMATS)
     return Spelling(
         request.plan.decimal_mark or shown("number"),
+        header.separator == ";",
         (request.plan.date_format,) if request.plan.date_format else date_formats,
         _MENDS,
     )
