@@ -56,6 +56,7 @@ def run_extract(attempt: Attempt) -> Run:
             TemporaryDirectory(prefix="loadsmith-") as scratch,
             read(runtime.environment, request := _request(attempt, start, Path(scratch))) as extraction,
             runtime.warehouse.session() as session,
+            session.streaming(len(request.columns)),
             session.transaction(),
         ):
             runtime.lock(session, attempt.node.entity)

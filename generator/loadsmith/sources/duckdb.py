@@ -10,7 +10,7 @@ from loadsmith.sources.conversion import DUCKDB, Supplied, converted, file_liter
 from loadsmith.sources.relations import existing_file, origin_of, source_relation
 from loadsmith.sources.request import Extraction, Request, match_columns
 from loadsmith.warehouses.connection import LocalRows
-from loadsmith.warehouses.duckdb.driver import Connection, connect
+from loadsmith.warehouses.duckdb.driver import Connection, connect, streaming
 
 
 @contextmanager
@@ -18,7 +18,8 @@ def read(url: Url, root: Path, request: Request) -> Iterator[Extraction]:
     file = request.scratch / "source.parquet"
     with connect(request.plan.zone, existing_file(url, root, request), read_only=True) as connection:
         select, names = typed_select(connection, source_relation(request, DUCKDB), origin_of(request), request)
-        connection.execute(f"COPY ({local_rows(request, [select]).select}) TO {DUCKDB.literal(str(file))}")
+        with streaming(connection, len(request.columns)):
+            connection.execute(f"COPY ({local_rows(request, [select]).select}) TO {DUCKDB.literal(str(file))}")
     rows = f"SELECT * FROM read_parquet({file_literal(file)}, hive_partitioning = false)"
     yield Extraction(LocalRows(rows, request.scratch), names)
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -71,6 +71,10 @@ class Session(ABC):
         restore its grants, and says whether it may stay dropped.
         """
         yield
+
+    def streaming(self, columns: int) -> AbstractContextManager[None]:
+        """Keeps this process's memory bounded while an extract's rows land."""
+        return nullcontext()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

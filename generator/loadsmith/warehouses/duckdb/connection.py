@@ -1,5 +1,5 @@
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +7,7 @@ from filelock import FileLock
 
 from loadsmith.model.types import Column
 from loadsmith.warehouses.connection import LocalRows, Relation, Rows, Session, Warehouse
-from loadsmith.warehouses.duckdb.driver import DUCKDB, Connection, connect, explained
+from loadsmith.warehouses.duckdb.driver import DUCKDB, Connection, connect, explained, streaming
 
 
 class DuckDbSession(Session):
@@ -47,6 +47,9 @@ class DuckDbSession(Session):
 
     def lock(self, name: str, *, shared: bool = False) -> None:
         """The session's lock on the file covers everything in it."""
+
+    def streaming(self, columns: int) -> AbstractContextManager[None]:
+        return streaming(self._connection, columns)
 
     def copy_in(self, table: str, columns: Sequence[Column], rows: Rows) -> int:
         assert isinstance(rows, LocalRows)

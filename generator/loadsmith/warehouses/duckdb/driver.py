@@ -1,10 +1,12 @@
 """DuckDB's driver, for the warehouse and for reading files: connecting, and its errors as Loadsmith's."""
 
+import os
 import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import duckdb
 
@@ -17,6 +19,9 @@ Connection = duckdb.DuckDBPyConnection
 # A file's own name could be the same as one of its schemas, which DuckDB finds ambiguous.
 _ALIAS = "loadsmith_database"
 _PATIENCE_SECONDS = 10
+_STREAMING_THREADS = 4
+_MEGABYTES_PER_THREAD = 160
+_MEGABYTES_PER_COLUMN = 2
 # The rest of DuckDB's message is advice on options that users can't set.
 _CSV_ERROR = re.compile(
     r"CSV Error on Line: (?P<line>\d+)(?P<cause>.*?)\.?\s*\n(Possible |Column \w+ is being|  (?=file = ))"
@@ -42,11 +47,32 @@ def explained() -> Iterator[None]:
 @contextmanager
 def connect(zone: str, file: Path | None = None, *, read_only: bool = False) -> Iterator[Connection]:
     """Connects to a database file, or to nothing but the engine."""
-    with explained(), duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
+    with (
+        TemporaryDirectory(prefix="loadsmith-") as spill,
+        explained(),
+        duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": spill}) as connection,
+    ):
         connection.execute(f"SET TimeZone = {DUCKDB.literal(zone)}; SET enable_progress_bar = false")
         if file:
             _attach(connection, file, read_only)
         yield connection
+
+
+@contextmanager
+def streaming(connection: Connection, columns: int) -> Iterator[None]:
+    """Left alone, DuckDB keeps what it has read and written in memory, up to most of the machine's."""
+    threads = min(os.cpu_count() or 1, _STREAMING_THREADS)
+    megabytes = threads * (_MEGABYTES_PER_THREAD + _MEGABYTES_PER_COLUMN * columns)
+    settings: dict[str, str | int] = {
+        "threads": threads,
+        "memory_limit": f"{megabytes}MB",
+        "preserve_insertion_order": False,
+    }
+    connection.execute("; ".join(f"SET {name} = {DUCKDB.literal(value)}" for name, value in settings.items()))
+    try:
+        yield
+    finally:
+        connection.execute("; ".join(f"RESET {name}" for name in settings))
 
 
 def _attach(connection: Connection, file: Path, read_only: bool) -> None:

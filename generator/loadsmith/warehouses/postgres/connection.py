@@ -114,8 +114,7 @@ def _as_csv(rows: LocalRows, columns: Sequence[Column]) -> Iterator[bytes]:
         for number, column in enumerate(columns, 1)
     )
     file = rows.scratch / "copy.csv"
-    with engine.connect("UTC") as connection:
-        connection.execute("SET preserve_insertion_order = false")
+    with engine.connect("UTC") as connection, engine.streaming(connection, len(columns)):
         connection.execute(
             f"COPY (SELECT {values} FROM ({rows.select})) TO {engine.DUCKDB.literal(str(file))} (HEADER false)"
         )
