@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from loadsmith import __version__
-from loadsmith.cli import airflow, demo, loading, modelling
+from loadsmith.cli import airflow, demo, jenkins, loading, modelling
 from loadsmith.cli.output import say
 from loadsmith.errors import LoadsmithError, UsageError
 
@@ -31,6 +31,9 @@ for exchange in (modelling.push, modelling.pull, modelling.diff):
     metadata.command()(exchange)
 app.add_typer(local := _group("A local Airflow."), name="airflow")
 local.command()(airflow.up)
+app.add_typer(server := _group("The Jenkins jobs that build and promote releases."), name="jenkins")
+for driving in jenkins.COMMANDS:
+    server.command()(driving)
 
 
 def _show_version(is_asked: bool) -> None:

@@ -15,6 +15,7 @@ from loadsmith.errors import UsageError, suggest
 from loadsmith.model.definitions import LAYERS, Definition, Identifier, Name, Names, Text, Zone
 from loadsmith.model.problems import InvalidProject, Problem, Trail
 from loadsmith.model.schedule import check_zone
+from loadsmith.project.jenkins_settings import JenkinsSettings
 from loadsmith.sources.read import DATABASE_READERS
 from loadsmith.warehouses import DIALECTS
 
@@ -31,6 +32,8 @@ class ProjectSettings(Definition):
     dialect: Literal["duckdb", "postgres", "tsql", "bigquery", "snowflake", "trino", "mysql"] = "duckdb"
     metadata_db: Text = _EMBEDDED_URL
     promotion: Names = ()
+    releases: Text | None = None
+    jenkins: JenkinsSettings | None = None
 
 
 class Schemas(Definition):

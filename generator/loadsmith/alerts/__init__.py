@@ -1,0 +1,1 @@
+"""Alerts: what is wrong according to the ledger, told once in Slack."""

@@ -1,0 +1,5 @@
+"""The commands that drive Jenkins."""
+
+from collections.abc import Callable
+
+COMMANDS: list[Callable[..., None]] = []

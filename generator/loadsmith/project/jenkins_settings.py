@@ -1,0 +1,7 @@
+"""The `jenkins` block of loadsmith.yaml."""
+
+from loadsmith.model.definitions import Definition, Text
+
+
+class JenkinsSettings(Definition):
+    url: Text

@@ -1,0 +1,1 @@
+"""Releases: building and versioning them, and promoting them through the environments."""
