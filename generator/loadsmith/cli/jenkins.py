@@ -1,5 +1,70 @@
 """The commands that drive Jenkins."""
 
 from collections.abc import Callable
+from typing import Annotated
 
-COMMANDS: list[Callable[..., None]] = []
+import typer
+
+from loadsmith.cli.options import EnvOption, ProjectOption
+from loadsmith.cli.output import say
+from loadsmith.errors import LoadsmithError, UsageError
+from loadsmith.jenkins.builds import Build
+from loadsmith.jenkins.layout import JENKINSFILE, WATCH_JOB, Layout
+from loadsmith.jenkins.lint import lint as lint_on_server
+from loadsmith.jenkins.server import Server, job_path
+from loadsmith.project.settings import Project
+
+
+def sync(project: ProjectOption = None, env: EnvOption = "dev") -> None:
+    """Create or update the folder, the build job, each environment's job and the watch on the metadata DB."""
+    from loadsmith.jenkins.sync import sync as sync_items
+
+    layout = Layout(Project.open(project, env))
+    server = Server(layout.settings)
+    for name, outcome in sync_items(layout, server):
+        say(f"  {outcome:8} {name}")
+    if layout.project.has_embedded_db:
+        say(f"{WATCH_JOB} is disabled, as the metadata DB is embedded.")
+    say(f"The jobs are at {server.url}{job_path(layout.folder)}", colour="green")
+
+
+def build(
+    branch: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Build this branch. Default: the main one.")
+    ] = None,
+    promote: Annotated[str | None, typer.Option(metavar="VERSION", help="Promote this release to --env.")] = None,
+    rollback: Annotated[bool, typer.Option("--rollback", help="Roll --env back.")] = False,
+    approve: Annotated[str, typer.Option(metavar="NAMES", help="Steps that may lose data, with commas between.")] = "",
+    job: Annotated[str | None, typer.Option(metavar="NAME", help="Start another job, by its full name.")] = None,
+    project: ProjectOption = None,
+    env: Annotated[
+        str | None, typer.Option("--env", metavar="NAME", help="Where to promote or roll back. Default: dev.")
+    ] = None,
+) -> None:
+    """Start a build, follow its log and exit with its result."""
+    choices = {"--branch": branch, "--promote": promote, "--rollback": rollback or None, "--job": job}
+    given = [option for option, value in choices.items() if value is not None]
+    if len(given) > 1:
+        raise UsageError(f"{' and '.join(given)} ask for different builds. Give one.")
+    # An unset shell variable must not turn one promotion into a whole release.
+    if given and not choices[given[0]]:
+        raise UsageError(f"{given[0]} is empty. Give it a value.")
+    if env and not (promote or rollback):
+        raise UsageError("A build goes through every environment. With --env, give --promote VERSION or --rollback.")
+    layout = Layout(Project.open(project))
+    job = job or (layout.environment_job(env or "dev") if promote or rollback else layout.branch_job(branch))
+    parameters = {"VERSION": promote, "ROLLBACK": "true" if rollback else None, "APPROVE": approve}
+    outcome = Build(Server(layout.settings), job, say).run({name: value for name, value in parameters.items() if value})
+    if outcome.result != "SUCCESS":
+        raise LoadsmithError(f"Build {outcome.number} of {job} ended as {outcome.result}. See {outcome.url}")
+    say(f"Build {outcome.number} of {job} succeeded.", colour="green")
+
+
+def lint(project: ProjectOption = None, env: EnvOption = "dev") -> None:
+    """Check the Jenkinsfile with the server's linter."""
+    layout = Layout(Project.open(project, env))
+    lint_on_server(layout.read_jenkinsfile(), Server(layout.settings))
+    say(f"{JENKINSFILE} is valid.", colour="green")
+
+
+COMMANDS: list[Callable[..., None]] = [sync, build, lint]
