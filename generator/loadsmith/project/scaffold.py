@@ -14,7 +14,8 @@ def init(folder: Path) -> list[Path]:
     name = re.sub(r"\W+", "_", folder.resolve().name.lower()).strip("_")[:30] or "warehouse"
     files = {
         folder / path.relative_to(_STARTER): path.read_text("utf-8").replace("PROJECT_NAME", name)
-        for path in sorted(_STARTER.rglob("*.*"))
+        for path in sorted(_STARTER.rglob("*"))
+        if path.is_file()
     }
     if taken := [str(path) for path in files if path.exists()]:
         raise UsageError(f"{taken[0]} exists already. Choose another folder.")

@@ -4,3 +4,4 @@ connections:
   drop: {files: data}
   # crm: postgresql://etl:${CRM_PASSWORD}@crm-db/crm
   # shop: sqlite:///path/to/shop.db
+airflow: {dags_folder: .loadsmith/dags/dev}

@@ -1,0 +1,6 @@
+# Embedded, so that a release can be promoted here as it is. Under Jenkins, name places outside the workspace.
+warehouse: duckdb:///.loadsmith/prod.duckdb  # or postgresql://etl:${DW_PASSWORD}@host/dw
+connections:
+  drop: {files: data}
+airflow: {dags_folder: .loadsmith/dags/prod}
+# slack: {token: "${SLACK_TOKEN}", channel: "#dw-prod"}
