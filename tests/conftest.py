@@ -6,6 +6,7 @@ pytest.register_assert_rewrite("support")
 
 from support import postgres  # noqa: E402
 from support.lab import Lab  # noqa: E402
+from support.slack import Slack  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -14,6 +15,13 @@ def postgres_server():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL's server programs are not installed")
     with postgres.running_server(programs) as server:
         yield server
+
+
+@pytest.fixture
+def slack(monkeypatch):
+    monkeypatch.setenv("SLACK_TOKEN", Slack.TOKEN)
+    with Slack.running() as fake:
+        yield fake
 
 
 @pytest.fixture

@@ -18,6 +18,10 @@ class Unavailable(LoadsmithError):
     """A fault that may pass by itself, such as a lost connection or a file that has not arrived."""
 
 
+class Unreachable(Unavailable):
+    """A whole database or folder can't be reached, so every load of it would fail alike."""
+
+
 class UsageError(LoadsmithError):
     """Bad usage, metadata or settings."""
 

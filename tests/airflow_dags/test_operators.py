@@ -13,8 +13,8 @@ pytestmark = pytest.mark.usefixtures("airflow_home")
 def execute(lab, due, clear_number=0):
     lab.cli("generate", "--out", lab.root / "out")
     [file] = lab.root.glob("out/dags/*.py")
-    run = SimpleNamespace(run_type="scheduled", clear_number=clear_number, logical_date=due, run_after=due)
-    instance = SimpleNamespace(dag_id="dag", run_id="run", try_number=1 + clear_number)
+    run = SimpleNamespace(run_type="scheduled", clear_number=clear_number, logical_date=due, run_after=due, conf=None)
+    instance = SimpleNamespace(dag_id="dag", run_id="run", try_number=1 + clear_number, max_tries=0, log_url=None)
     runpy.run_path(file)["dag"].get_task("stage.a").execute({"dag_run": run, "ti": instance})
 
 

@@ -76,11 +76,7 @@ def test_r5_r10_r14_one_publish_and_one_run_for_each_tick(tmp_path, postgres_ser
             assert lab.rows("publish.sales") == [(cutoff - timedelta(days=4),)]
 
             # R14: after an outage, the scheduler starts the run that it had planned before it.
-            airflow.select(f"DELETE FROM dag_run WHERE dag_id = '{batch}'")
-            planned = f"'{tick - timedelta(days=3):%Y-%m-%d %H:%M:%S}.000000'"
-            columns = ("", "_create_after", "_data_interval_start", "_data_interval_end")
-            settings = ", ".join(f"next_dagrun{column} = {planned}" for column in columns)
-            airflow.select(f"UPDATE dag SET {settings} WHERE dag_id = '{batch}'")
+            airflow.make_due(batch, tick - timedelta(days=3))
             airflow.wait_until(lambda: airflow.runs(batch))
             airflow.wait_until_idle()
             assert airflow.runs(batch)[0][0] == f"scheduled__{(tick - timedelta(days=3)).isoformat()}"

@@ -14,7 +14,7 @@ entities:
 """
 
 
-def test_a_new_column_makes_a_version_only_where_it_is_filled(dw):
+def test_h7_a_new_column_makes_a_version_only_where_it_is_filled(dw):
     customers = Customers(dw)
     customers.load(d(1), rows := [(1, "Oulu"), (2, "Pori")])
     dw.edit("key: [id]\n    columns: {id: bigint", "key: [id]\n    columns: {north: boolean, id: bigint")
@@ -49,7 +49,7 @@ def test_a_mart_follows_its_querys_types_and_columns(dw):
     [
         ("pattern: history", "pattern: replace", "holds rows loaded as history by id"),
         ("key: [id]", "key: [city]", "the model now says history by city"),
-        ("bigint", "integer", "could change its values"),
+        ("city: text", "city: date", "could change its values"),
     ],
 )
 def test_a_change_that_could_lose_history_is_refused(dw, old, new, message):

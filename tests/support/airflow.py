@@ -54,13 +54,20 @@ class Airflow:
         busy = "SELECT 1 FROM dag_run WHERE state IN ('queued', 'running') UNION SELECT 1 FROM asset_dag_run_queue"
         self.wait_until(lambda: not self.select(busy))
 
+    def make_due(self, dag, moment):
+        """Has the scheduler start a run that its timetable had planned for that moment."""
+        columns = ("", "_create_after", "_data_interval_start", "_data_interval_end")
+        planned = ", ".join(f"next_dagrun{column} = '{moment:%Y-%m-%d %H:%M:%S}.000000'" for column in columns)
+        self.select(f"DELETE FROM dag_run WHERE dag_id = '{dag}'")
+        self.select(f"UPDATE dag SET {planned} WHERE dag_id = '{dag}'")
+
     def logs(self, dag, task):
         return "".join(path.read_text() for path in self.home.glob(f"logs/dag_id={dag}/*/task_id={task}/*.log"))
 
 
 @contextmanager
-def airflow_up(lab, slots=2):
-    port = free_port()
+def airflow_up(lab, slots=2, port=None):
+    port = port or free_port()
     process = lab.spawn("airflow", "up", "--port", port, "--slots", slots)
     try:
         printed = ""

@@ -62,6 +62,22 @@ class Lab:
             "environments/dev.yaml", json.dumps({"warehouse": self.warehouse, "connections": defaults | connections})
         )
 
+    def environment(self, name="dev", **settings):
+        """Like dev, but for these settings."""
+        dev = json.loads((self.root / "environments/dev.yaml").read_text())
+        self.write(f"environments/{name}.yaml", json.dumps(dev | settings))
+
+    def release(self, *environments, approve="", expect=0):
+        """Builds a release and promotes it. Returns what the last promotion printed."""
+        output = self.cli("release", "build")
+        for name in environments or ["dev"]:
+            output = self.cli("promote", "built", "--to", name, "--approve", approve, expect=expect)
+        return output
+
+    def deployed(self, environment="dev"):
+        settings = self.root / f".loadsmith/dags/{environment}/acme/acme.loadsmith/settings.json"
+        return json.loads(settings.read_text())["release"] if settings.exists() else None
+
     def model(self, *parts):
         self.write("metadata/model.yaml", "".join(textwrap.dedent(part).lstrip("\n") for part in parts))
 

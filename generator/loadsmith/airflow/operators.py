@@ -32,7 +32,7 @@ def _moment_of(context: Context) -> datetime:
     return datetime.now(UTC) if is_live else run.logical_date or run.run_after
 
 
-class _LoadsmithOperator(BaseOperator):
+class LoadsmithOperator(BaseOperator):
     def __init__(self, *, project: str, dags_folder: Path, **arguments: Any) -> None:
         super().__init__(**arguments)
         self.project = project
@@ -52,7 +52,7 @@ class _LoadsmithOperator(BaseOperator):
             raise (AirflowException if isinstance(error, Unavailable) else AirflowFailException)(str(error)) from None
 
 
-class LoadOperator(_LoadsmithOperator):
+class LoadOperator(LoadsmithOperator):
     """Runs one load of a source's batch, and wakes the subject areas that this makes ready."""
 
     template_fields = ("sql",)
@@ -75,11 +75,16 @@ class LoadOperator(_LoadsmithOperator):
             self.sql = script(self.runtime, self.task_id)
 
     def execute(self, context: Context) -> None:
+        from loadsmith.runtime.context import Caller
         from loadsmith.runtime.readiness import assess, involved
 
         runtime, instance = self.runtime, context["ti"]
-        runtime.started_by = f"airflow {instance.dag_id} {instance.run_id} try {instance.try_number}"
-        with self._retrying_what_may_pass(), runtime.staying_connected():
+        runtime.caller = Caller(
+            f"airflow {instance.dag_id} {instance.run_id} try {instance.try_number}",
+            instance.log_url or "",
+            will_retry=instance.try_number <= instance.max_tries,
+        )
+        with self._retrying_what_may_pass(), self._alerting(), runtime.staying_connected():
             self._load(context)
             # This reads after the load's commit, so of two loads that end together, at least one sees both.
             states = runtime.states({load for area in self.wakes for load in involved(runtime.graph, area)})
@@ -89,6 +94,21 @@ class LoadOperator(_LoadsmithOperator):
             if readiness.due:
                 context["outlet_events"][alias].add(ready_asset(self.project, area))
 
+    @contextmanager
+    def _alerting(self) -> Iterator[None]:
+        """Tells of a failure that no retry will follow, and of a success that may be a recovery."""
+        from loadsmith.alerts.notifying import notify
+
+        runtime = self.runtime
+        try:
+            yield
+        except LoadsmithError as error:
+            if not (isinstance(error, Unavailable) and runtime.caller.will_retry):
+                notify(runtime, self.log.warning)
+            raise
+        if runtime.has_mended:
+            notify(runtime, self.log.warning)
+
     def _load(self, context: Context) -> None:
         from loadsmith.runtime.loads import run_load
 
@@ -97,7 +117,8 @@ class LoadOperator(_LoadsmithOperator):
         if context["dag_run"].clear_number and (state := self.runtime.states([self.task_id]).get(self.task_id)):
             tick = max(tick, state.failed_tick or tick)
         # The schedule runs a tick once. Running it again is for a person, who triggers the DAG or clears the task.
-        once = context["dag_run"].run_type == "scheduled" and context["ti"].try_number <= 1
+        run = context["dag_run"]
+        once = (run.run_type == "scheduled" or bool((run.conf or {}).get("once"))) and context["ti"].try_number <= 1
         run_load(self.runtime, self.task_id, tick, once=once)
 
 
@@ -118,7 +139,7 @@ class PublishOperator(LoadOperator):
             self.log.info("It is up to date for this cutoff.")
 
 
-class DependencyCheckOperator(_LoadsmithOperator):
+class DependencyCheckOperator(LoadsmithOperator):
     """Reads the ledger once, then lets the subject area publish or ends the run. It never waits.
 
     A run triggered with the configuration {"again": true} publishes a covered cutoff once more.

@@ -1,9 +1,11 @@
 """Where things are in one environment. `${NAME}` stays as written until the value is used."""
 
+import json
 import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote, unquote
 
 from loadsmith.errors import UsageError
@@ -11,6 +13,8 @@ from loadsmith.errors import UsageError
 LEDGER_SCHEMA = "loadsmith"
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
+_SECRET_NAME = re.compile("PASS|PWD|PSW|SECRET|TOKEN|KEY|HOOK", re.IGNORECASE)
+_SPELT_SECRET = re.compile(r"(?i)(://[^\s:/@]*:)[^\s@]+(?=@)|\b((?:password|passwd|pwd|secret|token) ?= ?)[^\s;&]+")
 _SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9]*)(?:\+\w+)?://")
 _PASSWORD = re.compile(r"(?i)[?&]\w*password=([^&]+)")
 # After the first colon and up to the last @, unless a port and a path are what follows that colon.
@@ -25,6 +29,20 @@ class Environment:
     dialect: str
     schemas: dict[str, str]
     connections: dict[str, str | dict[str, str]]
+    slack: dict[str, Any] | None = None
+    release: str = ""  # the version that was promoted, if it came that way
+
+    def scrub(self, message: str) -> str:
+        """Without the secrets that these settings refer to, or anything that is spelt like a password."""
+        written = json.dumps([self.warehouse, self.connections, self.slack])
+        urls = [url for url in (self.warehouse, *self.connections.values()) if isinstance(url, str)]
+        filled = (_VARIABLE.sub(lambda match: os.environ.get(match[1], ""), url) for url in urls)
+        secrets = {password for url in filled for password in passwords_in(url)}
+        secrets |= {os.environ.get(name, "") for name in _VARIABLE.findall(written) if _SECRET_NAME.search(name)}
+        for secret in sorted(secrets, key=len, reverse=True):
+            # Blotting out a very short one would garble the message, and show what it is.
+            message = message.replace(secret, "***") if len(secret) > 3 else message
+        return _SPELT_SECRET.sub(r"\1\2***", message)
 
 
 def expand(text: str) -> str:

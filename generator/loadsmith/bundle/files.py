@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
+from loadsmith.bundle.environment import Environment
 from loadsmith.bundle.graph import Graph
 from loadsmith.bundle.plan import Plan
 from loadsmith.errors import UsageError
@@ -12,6 +13,7 @@ from loadsmith.errors import UsageError
 FORMAT = 1
 GRAPH_FILE = "graph.json"
 SETTINGS_FILE = "settings.json"
+POOLS_FILE = "pools.json"
 
 
 def folder_name(project: str) -> str:
@@ -23,8 +25,13 @@ def plan_file(dialect: str, load: str) -> str:
     return f"{dialect}/{load}.json"
 
 
-def encode(data: dict[str, Any]) -> str:
-    return json.dumps({"format": FORMAT} | data, ensure_ascii=False) + "\n"
+def encode(data: dict[str, Any], indent: int | None = None) -> str:
+    return json.dumps({"format": FORMAT} | data, ensure_ascii=False, indent=indent) + "\n"
+
+
+def settings_file(environment: Environment) -> bytes:
+    """The one file that differs between environments."""
+    return encode(vars(environment)).encode()
 
 
 def decode(content: bytes) -> dict[str, Any]:

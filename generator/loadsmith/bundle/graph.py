@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -21,6 +21,7 @@ class Node:
     area: str | None
     inputs: tuple[str, ...]  # the loads of the entities that it reads
     digest: str  # changes when its plan does
+    owner: str = ""
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Graph:
     areas: dict[str, Schedule]  # those that have loads, each after those that it reads
     deadlines: dict[str, float]  # seconds after an area's cutoff
     loads: dict[str, Node]  # each after those that it reads
+    area_owners: dict[str, str] = field(default_factory=dict)
 
     def schedule(self, load: str) -> Schedule:
         node = self.loads[load]
@@ -47,9 +49,9 @@ class Graph:
 
     @cached_property
     def entity_loads(self) -> dict[str, list[Node]]:
-        loads = defaultdict(list)
+        loads: dict[str, list[Node]] = {}
         for node in self.loads.values():
-            loads[node.entity].append(node)
+            loads.setdefault(node.entity, []).append(node)
         return loads
 
     @cached_property
@@ -84,6 +86,7 @@ class Graph:
             "sources": {name: vars(schedule) for name, schedule in self.sources.items()},
             "areas": {name: vars(schedule) for name, schedule in self.areas.items()},
             "deadlines": self.deadlines,
+            "area_owners": self.area_owners,
             "loads": [vars(node) for node in self.loads.values()],
         }
 
@@ -97,7 +100,12 @@ class Graph:
             {name: Schedule(**schedule) for name, schedule in data["areas"].items()},
             data["deadlines"],
             {node["id"]: Node(**node | {"inputs": tuple(node["inputs"])}) for node in data["loads"]},
+            data["area_owners"],
         )
+
+
+def batch_dag_id(project: str, schedule: Schedule) -> str:
+    return f"{project}.load.{schedule.name}"
 
 
 def reach(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:

@@ -1,6 +1,7 @@
 """One load's plan: its table and the steps that fill it."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from loadsmith.model.types import Column, parse_type
@@ -31,6 +32,9 @@ class Step:
     name: str = ""  # run: the count that its rows add to. probe: the flag. check, warn: what is wrong
     when: tuple[str, ...] = ()  # flags that must be up, or down if written !flag
     mend: str = ""
+
+    def applies(self, raised: Collection[str]) -> bool:
+        return all((flag.lstrip("!") in raised) != flag.startswith("!") for flag in self.when)
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,8 @@ class Plan:
     extract: ExtractPlan | None = None
     consumes: str = ""  # the stage entity whose batches it takes in order
     key: tuple[str, ...] = ()
+    renamed_from: str = ""
+    renamed_columns: dict[str, str] = field(default_factory=dict)  # each new name by the old one
 
     @property
     def table(self) -> Table:
@@ -107,6 +113,11 @@ class Plan:
             "key": tuple(data["key"]),
         }
         return cls(**data | parts)
+
+
+def undo_table_name(layer: str, table: str) -> str:
+    """Where, in the stage schema, a merge keeps the rows that its last tick overwrote."""
+    return f"_undo_{layer}_{table}"
 
 
 def _table(data: dict[str, Any]) -> Table:

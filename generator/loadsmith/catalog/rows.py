@@ -113,7 +113,8 @@ class Rows(Side):
         parts = self._parts[name]
         data: dict[str, Any] = {
             "columns": {
-                row["name"]: {key: row.get(key) for key in ("type", "description")} for row in parts["attribute"]
+                row["name"]: {key: row.get(key) for key in ("type", "description", "renamed_from")}
+                for row in parts["attribute"]
             },
             "key": [row.get("attribute") for row in parts["entity_key"]],
         }

@@ -42,9 +42,9 @@ Table(
     "entity",
     metadata,
     _key("name"),
-    *_texts("pattern", "source", "subject_area", "table_name", "order_by", "owner", "description"),
+    *_texts("pattern", "source", "subject_area", "table_name", "order_by", "owner", "description", "renamed_from"),
 )
-_part_of_entity("attribute", _key("name"), Column("position", Integer), *_texts("type", "description"))
+_part_of_entity("attribute", _key("name"), Column("position", Integer), *_texts("type", "description", "renamed_from"))
 _part_of_entity("entity_key", _key("position", Integer), *_texts("attribute"))
 _part_of_entity(
     "extract",

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from loadsmith.cli.options import EnvOption, ProjectOption
-from loadsmith.cli.output import counted, say
+from loadsmith.cli.output import say
 from loadsmith.project.settings import Project
 
 
@@ -24,9 +24,11 @@ def up(
     # However this process is told to end, it stops Airflow's first.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), airflow.running(say) as generated:
-        say(f"\nAirflow is up at {airflow.url} with {counted(len(generated.dags), 'DAG')}.", colour="green")
+    with suppress(KeyboardInterrupt), airflow.running(say):
+        say(f"\nAirflow is up at {airflow.url}.", colour="green")
         say(f"Log in as {USER}. The password is in {airflow.password_file}")
+        if airflow.is_promoted:
+            say("It runs the promoted release. Edits of the model reach it only by another promotion.")
         say("Each batch runs its latest tick now. Ctrl-C stops Airflow.")
         airflow.follow_edits(say)
     say("Airflow has stopped.")

@@ -1,5 +1,7 @@
 """The commands that run loads and tell of them: run, status and sql."""
 
+import os
+from datetime import datetime
 from typing import Annotated
 
 import typer
@@ -7,11 +9,12 @@ import typer
 from loadsmith.cli.options import AtOption, EnvOption, JsonOption, ProjectOption, Selectors, parse_time
 from loadsmith.cli.output import COLOURS, counted, say, say_json, say_table
 from loadsmith.cli.progress import Progress
+from loadsmith.errors import Unavailable, UsageError
 from loadsmith.model.schedule import show_time
 from loadsmith.project.cache import current_bundle
 from loadsmith.project.settings import Project
 from loadsmith.runtime import runner
-from loadsmith.runtime.context import Runtime
+from loadsmith.runtime.context import Caller, Runtime
 from loadsmith.runtime.readiness import Readiness
 from loadsmith.runtime.records import Run
 from loadsmith.runtime.script import script
@@ -39,14 +42,38 @@ def run(
         line = f"{run.outcome:<9}  {run.load:<{width}}  {show_time(run.tick, zone)}  {seconds:5.1f} s  {run.summary}"
         say(line, colour=None if run.outcome == "succeeded" else COLOURS[run.outcome])
 
-    progress = Progress(None if as_json else show)
-    with progress.ticking():
-        outcome = runner.run(Runtime(bundle, opened.environment, progress), selectors or [], moment, again=again)
+    runtime = Runtime(bundle, opened.environment, progress := Progress(None if as_json else show))
+    runtime.caller = Caller(log_url=os.environ.get("BUILD_URL", ""))
+    try:
+        with progress.ticking():
+            outcome = runner.run(runtime, selectors or [], moment, again=again)
+    except Unavailable:
+        _send_alerts(runtime, None)
+        raise
+    _send_alerts(runtime, moment)
     if as_json:
         say_json({"runs": progress.runs, "held_back": outcome.held_back, "areas": outcome.areas})
     else:
         _report(outcome, progress.runs, bundle.graph.area_loads, zone)
     raise typer.Exit(outcome.exit_status)
+
+
+def alerts(at: AtOption = None, project: ProjectOption = None, env: EnvOption = "dev") -> None:
+    """Tell Slack of missed deadlines, and send the alerts that it did not take before."""
+    opened = Project.open(project, env)
+    if not opened.environment.slack:
+        raise UsageError(f"environments/{env}.yaml names no Slack. Add slack: {{token: ..., channel: ...}}.")
+    is_whole = _send_alerts(Runtime(current_bundle(opened), opened.environment), parse_time(at, opened.zone))
+    say("Every alert that is due has gone out." if is_whole else "Not every alert could be sent.")
+    raise typer.Exit(0 if is_whole else 1)
+
+
+def _send_alerts(runtime: Runtime, now: datetime | None) -> bool:
+    if not runtime.environment.slack:
+        return True
+    from loadsmith.alerts.notifying import notify
+
+    return notify(runtime, lambda text: say(text, colour="yellow", err=True), now)
 
 
 def _report(outcome: runner.Outcome, runs: list[Run], area_loads: dict[str, list[str]], zone: str) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from loadsmith import __version__
-from loadsmith.cli import airflow, demo, jenkins, loading, modelling
+from loadsmith.cli import airflow, demo, deploying, jenkins, loading, modelling, releasing
 from loadsmith.cli.output import say
 from loadsmith.errors import LoadsmithError, UsageError
 
@@ -26,8 +26,14 @@ app = _group("Generates a data warehouse's load SQL and Airflow DAGs from a meta
 for command in (demo.demo, modelling.init, modelling.validate, modelling.generate, loading.sql, loading.run):
     app.command()(command)
 app.command("status")(loading.show_status)
+for changing in (loading.alerts, deploying.plan, deploying.apply, deploying.promote, deploying.rollback):
+    app.command()(changing)
+app.add_typer(release := _group("Version what was generated."), name="release")
+for versioning in (releasing.build, releasing.diff, releasing.test, releasing.export, releasing.notify):
+    release.command()(versioning)
+release.command("list")(releasing.show_list)
 app.add_typer(metadata := _group("Carry the model between its files and the metadata DB."), name="metadata")
-for exchange in (modelling.push, modelling.pull, modelling.diff):
+for exchange in (modelling.push, modelling.pull, modelling.diff, releasing.changed):
     metadata.command()(exchange)
 app.add_typer(local := _group("A local Airflow."), name="airflow")
 local.command()(airflow.up)

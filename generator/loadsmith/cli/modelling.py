@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from loadsmith.cli.options import EnvOption, JsonOption, ProjectOption
+from loadsmith.cli.options import EnvOption, JsonOption, ProjectOption, ScratchOption
 from loadsmith.cli.output import COLOURS, counted, say, say_json
 from loadsmith.model.problems import InvalidProject, Problem, errors_in
 from loadsmith.project import scaffold
@@ -37,13 +37,15 @@ def init(
     say(f"\nNext: cd {folder} && loadsmith run")
 
 
-def validate(project: ProjectOption = None, env: EnvOption = "dev", as_json: JsonOption = False) -> None:
+def validate(
+    scratch: ScratchOption = False, project: ProjectOption = None, env: EnvOption = "dev", as_json: JsonOption = False
+) -> None:
     """List every problem in the model: where, what, and how to mend it. Connects to no warehouse."""
     from loadsmith.project import build
 
     problems: list[Problem]
     try:
-        result = build.validate(Project.open(project, env))
+        result = build.validate(Project.open(project, env, scratch=scratch))
         problems, model = result.problems, result.model
     except InvalidProject as error:
         problems = error.problems

@@ -17,6 +17,11 @@ ProjectOption = Annotated[
 ]
 EnvOption = Annotated[str, typer.Option("--env", metavar="NAME", help="The environment.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Report as JSON.")]
+ScratchOption = Annotated[
+    bool,
+    typer.Option("--scratch", help="Use a metadata DB and releases of this checkout's own, as for a pull request."),
+]
+Version = Annotated[str, typer.Argument(metavar="VERSION", help="A release's number, latest, or built (here, last).")]
 AtOption = Annotated[
     str | None,
     typer.Option("--at", metavar="TIME", help="As in 2027-01-15T02:00, in the project's time zone. Default: now."),

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import os
 import re
 from collections.abc import Iterable, Sequence
 from datetime import date
@@ -10,9 +11,10 @@ from pathlib import Path
 
 import typer
 
+REPORT_VARIABLE = "LOADSMITH_REPORT"
 COLOURS = {
     **dict.fromkeys(("succeeded", "loaded", "published", "added"), "green"),
-    **dict.fromkeys(("skipped", "behind", "waiting", "ready", "warning", "edited", "held back"), "yellow"),
+    **dict.fromkeys(("skipped", "behind", "waiting", "ready", "warning", "edited", "changed", "held back"), "yellow"),
     **dict.fromkeys(("failed", "error", "removed", "conflict"), "red"),
 }
 # A source's values reach messages, and could hold a terminal's control sequences.
@@ -20,6 +22,11 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def say(text: str = "", *, colour: str | None = None, bold: bool = False, err: bool = False) -> None:
+    # In a build, what went wrong and what was done is kept for `release notify`.
+    if colour in ("red", "green") and (report := os.environ.get(REPORT_VARIABLE)):
+        Path(report).parent.mkdir(parents=True, exist_ok=True)
+        with Path(report).open("a", encoding="utf-8") as file:
+            print(text, file=file)
     typer.secho(_CONTROL.sub("?", text), fg=colour, bold=bold or None, err=err)
 
 

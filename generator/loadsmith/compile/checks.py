@@ -21,6 +21,7 @@ def check_definitions(model: Model) -> list[Problem]:
             if (other := taken.setdefault(name.lower(), entity.name)) != entity.name:
                 findings.error(f"It would share its name or table with {other}. Rename one.", trail)
                 break
+        _check_renames(entity, model, findings)
         if entity.layer == "stage" and not entity.loads:
             _check_stage(entity, model, findings)
         else:
@@ -48,6 +49,17 @@ def check_connections(model: Model, environment: str, connections: Mapping[str, 
                     f"The connection {reads.connection} is {kind} in {settings}. Extract with {mend}.", "extract"
                 )
     return problems
+
+
+def _check_renames(entity: Entity, model: Model, findings: Findings) -> None:
+    mend = "Rename in two releases, or remove renamed_from."
+    if entity.renamed_from in model.entities:
+        findings.error(f"{entity.renamed_from} is still an entity. {mend}", "renamed_from")
+    elif entity.renamed_from and not entity.renamed_from.startswith(f"{entity.layer}."):
+        findings.error("A table can't move to another layer. Remove renamed_from.", "renamed_from")
+    for name, attribute in entity.columns.items():
+        if attribute.renamed_from in entity.columns:
+            findings.error(f"{attribute.renamed_from} is still a column. {mend}", "columns", name, "renamed_from")
 
 
 def _origins(extract: Extract) -> int:

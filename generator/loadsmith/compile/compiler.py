@@ -115,14 +115,25 @@ class _Compiler:
             for load, read in found.items():
                 inputs = sorted(each for name in (read.inputs if read else ()) for each in load_ids[name])
                 place, digest = self._places[load], self._digest(entity, read, templates)
+                group = model.areas[place.area] if place.area else model.sources[place.source or ""]
+                owner = entity.owner or group.owner or ""
                 identity = (read.name, next(iter(read.inputs), "")) if read else ("extract", "")
-                nodes[load] = Node(load, name, *identity, place.source, place.area, tuple(inputs), digest)
+                nodes[load] = Node(load, name, *identity, place.source, place.area, tuple(inputs), digest, owner)
         areas = [model.areas[name] for name in self._areas]
         sources = {name: Schedule.of(s.schedule, s.timezone or self._zone) for name, s in model.sources.items()}
         cutoffs = {area.name: Schedule.of(area.cutoff, area.timezone or self._zone) for area in areas}
         deadlines = {area.name: parse_duration(area.deadline).total_seconds() for area in areas if area.deadline}
         release = _digest([project, self._zone, repr((sources, cutoffs)), [vars(node) for node in nodes.values()]])
-        return Graph(project, self._zone, release, sources, cutoffs, deadlines, nodes)
+        return Graph(
+            project,
+            self._zone,
+            release,
+            sources,
+            cutoffs,
+            deadlines,
+            nodes,
+            {area.name: area.owner or "" for area in areas},
+        )
 
     def _digest(self, entity: Entity, read: ReadLoad | None, templates: Templates) -> str:
         """Of all that decides a load's rows, on any warehouse. Descriptions and owners are no part of it."""

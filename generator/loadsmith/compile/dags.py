@@ -4,7 +4,7 @@ import zlib
 from collections import defaultdict
 from dataclasses import dataclass
 
-from loadsmith.bundle.graph import Graph, Node
+from loadsmith.bundle.graph import Graph, Node, batch_dag_id
 from loadsmith.compile.compiler import Compiled
 from loadsmith.compile.templates import Templates
 from loadsmith.model.definitions import Entity, Load, Model
@@ -39,7 +39,7 @@ def pools(model: Model, project: str) -> dict[str, dict[str, object]]:
     }
 
 
-def dag_files(model: Model, compiled: Compiled, templates: Templates) -> dict[str, str]:
+def dag_files(model: Model, compiled: Compiled, templates: Templates, *, has_alerts: bool) -> dict[str, str]:
     """Each file's text by its name. They are the same in every environment."""
     graph = compiled.graph
     assert graph is not None
@@ -52,12 +52,12 @@ def dag_files(model: Model, compiled: Compiled, templates: Templates) -> dict[st
     files = {}
 
     def render(template: str, dag_id: str, **values: object) -> None:
-        common = {"project": graph.project, "dag_id": dag_id}
+        common = {"project": graph.project, "dag_id": dag_id, "has_alerts": has_alerts}
         files[f"{dag_id}.py"] = templates.render(f"airflow/{template}.py.j2", common | values)
 
     for schedule, by_source in sorted(batches.items()):
         sources = [(model.sources[name], by_source[name]) for name in sorted(by_source)]
-        render("batch", f"{graph.project}.load.{schedule.name}", schedule=schedule, sources=sources)
+        render("batch", batch_dag_id(graph.project, schedule), schedule=schedule, sources=sources)
     for area, loads in sorted(graph.area_loads.items()):
         # Each area sweeps at a minute of its own, so that they don't all take a worker at once.
         minute = zlib.crc32(area.encode()) % _SWEEP_MINUTES
@@ -69,17 +69,18 @@ def dag_files(model: Model, compiled: Compiled, templates: Templates) -> dict[st
             sweep=f"{minute}-59/{_SWEEP_MINUTES} * * * *",
             tasks=[tasks[load] for load in loads],
         )
+    if has_alerts:
+        render("alerts", f"{graph.project}.alerts")
     return files
 
 
 def _task(node: Node, graph: Graph, model: Model, compiled: Compiled) -> Task:
     entity, source = model.entities[node.entity], model.sources.get(node.source or "")
-    group = source or model.areas[node.area or ""]
     read = compiled.loads.get(node.id)
     return Task(
         node.id,
         [load for load in node.inputs if graph.loads[load].area == node.area],
-        entity.owner or group.owner or graph.project,
+        node.owner or graph.project,
         entity.description or "",
         _modelers_sql(entity, read.load if read else None, [o.name for o in read.outputs.values()] if read else []),
         _PRIORITIES["publish" if node.area else entity.layer],

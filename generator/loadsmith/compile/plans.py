@@ -17,14 +17,16 @@ from loadsmith.bundle.plan import (
     Plan,
     Step,
     Table,
+    undo_table_name,
 )
 from loadsmith.bundle.slots import slot
 from loadsmith.compile.columns import key_type, needs_guard
 from loadsmith.compile.extracts import batch_kind
 from loadsmith.compile.loads import ReadLoad, order_columns
-from loadsmith.compile.shapes import Shape
+from loadsmith.compile.shapes import Shape, history_columns
 from loadsmith.compile.steps import Fragments, Steps
 from loadsmith.compile.templates import Templates
+from loadsmith.model.definitions import Entity
 from loadsmith.model.types import BIGINT
 from loadsmith.warehouses.dialect import Dialect
 
@@ -52,7 +54,15 @@ class Planner:
             **{name: slot(name) for name in ("batch", "base", "is_new", "refused_batch")},
         }
         table = Table("stage", entity.table_name, (*shape.columns, *shape.hidden), tuple(c.name for c in key))
-        return Plan(entity.load_pattern, kind, (table,), self._steps(shape, values), extract, key=table.index)
+        return Plan(
+            entity.load_pattern,
+            kind,
+            (table,),
+            self._steps(shape, values),
+            extract,
+            key=table.index,
+            **_renames(entity),
+        )
 
     def query(self, read: ReadLoad) -> str:
         def relation(name: str, is_main: bool) -> str:
@@ -80,7 +90,7 @@ class Planner:
         stage = self._shapes[read.consumes].entity if read.consumes else None
         has_undo = entity.pattern == "merge" and not (stage and stage.load_pattern == "incremental")
         undo = Table(
-            "stage", dialect.fit_name(f"_undo_{entity.layer}_{entity.table_name}"), (*shape.columns, *shape.hidden)
+            "stage", dialect.fit_name(undo_table_name(entity.layer, entity.table_name)), (*shape.columns, *shape.hidden)
         )
         values = {
             "query": query,
@@ -121,6 +131,7 @@ class Planner:
             self._steps(shape, values),
             consumes=read.consumes,
             key=tuple(sorted(column.name for column in key)),
+            **_renames(entity),
         )
 
     def _steps(self, shape: Shape, values: dict[str, Any]) -> tuple[Step, ...]:
@@ -189,6 +200,14 @@ class Planner:
             f"{batches} AND ({OUTDATED_IN} IS NULL OR {OUTDATED_IN} > {last} OR {in_last})"
             f" AND ({GONE_IN} IS NULL OR NOT {slot('only_in_source')})"
         )
+
+
+def _renames(entity: Entity) -> dict[str, Any]:
+    columns = {each.renamed_from: name for name, each in entity.columns.items() if each.renamed_from}
+    if entity.renamed_from and entity.pattern == "history":
+        former = entity.model_copy(update={"name": entity.renamed_from})
+        columns[history_columns(former)[0].name] = history_columns(entity)[0].name
+    return {"renamed_from": entity.renamed_from or "", "renamed_columns": columns}
 
 
 def _key_follows(read: ReadLoad, stage: Shape, stage_key: tuple[str, ...]) -> bool:

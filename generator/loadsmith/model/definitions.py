@@ -142,6 +142,7 @@ class Extract(Definition):
 class Attribute(Definition):
     type: Text | None = None
     description: Text | None = None
+    renamed_from: Identifier | None = None
 
 
 class Load(Definition):
@@ -174,6 +175,7 @@ class Entity(Definition):
     source: Text | None = None
     subject_area: Text | None = None
     table: Identifier | None = None
+    renamed_from: Annotated[str, _checked_by(_check_entity_name)] | None = None
     extract: Extract | None = None
     pattern: Pattern | None = None
     key: Names = ()

@@ -1,6 +1,7 @@
 """Compiles a project: for `validate` as it would be after a push, and otherwise as its metadata DB has it."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -10,6 +11,7 @@ from loadsmith.catalog.files import Files
 from loadsmith.catalog.side import Side
 from loadsmith.compile.checks import check_connections
 from loadsmith.compile.compiler import Compiled, compile_model
+from loadsmith.compile.dags import dag_files, pools
 from loadsmith.compile.templates import Templates
 from loadsmith.model.definitions import Model
 from loadsmith.model.problems import InvalidProject, Problem, Ref, errors_in
@@ -31,7 +33,14 @@ class Build:
             for dialect, plans in self.compiled.plans.items()
             for load, plan in plans.items()
         } | {layout.GRAPH_FILE: self.compiled.graph.to_json()}
-        return {name: layout.encode(data).encode() for name, data in contents.items()}
+        needed_pools = json.dumps(pools(self.model, self.compiled.graph.project), indent=2).encode()
+        return {name: layout.encode(data).encode() for name, data in contents.items()} | {
+            layout.POOLS_FILE: needed_pools
+        }
+
+    def dag_files(self, project: Project) -> dict[str, bytes]:
+        texts = dag_files(self.model, self.compiled, self.templates, has_alerts=project.has_alerts)
+        return {name: text.encode() for name, text in texts.items()}
 
 
 def validate(project: Project) -> Build:
@@ -55,8 +64,11 @@ def push_if_embedded(project: Project) -> None:
                 raise InvalidProject(_compile_pending(project, pending).problems)
 
 
-def build(project: Project) -> Build:
-    """From the metadata DB and nothing else. The files only lend their line numbers to problems."""
+def build(project: Project, targets: Sequence[Project] = ()) -> Build:
+    """From the metadata DB and nothing else. The files only lend their line numbers to problems.
+
+    `targets` are the environments to build for, if not just the project's own.
+    """
     rows = read_rows(project)
     files = cache(lambda: Files(project.root))
 
@@ -64,7 +76,11 @@ def build(project: Project) -> Build:
         return files() if files().digests.get(ref) == rows.digests[ref] else rows
 
     result = _compile(
-        project, Model.of(rows.objects, frozenset(rows.unreadable.keys() - rows.objects.keys())), rows.problems, side_of
+        project,
+        Model.of(rows.objects, frozenset(rows.unreadable.keys() - rows.objects.keys())),
+        rows.problems,
+        side_of,
+        targets,
     )
     if errors_in(result.problems):
         raise InvalidProject(result.problems)
@@ -92,11 +108,20 @@ def _compile_pending(project: Project, pending: Exchange) -> Build:
     return _compile(project, Model.of(objects, frozenset(unreadable - objects.keys())), problems, side_of)
 
 
-def _compile(project: Project, model: Model, problems: list[Problem], side_of: Callable[[Ref], Side]) -> Build:
-    settings, environment = project.settings, project.environment
+def _compile(
+    project: Project,
+    model: Model,
+    problems: list[Problem],
+    side_of: Callable[[Ref], Side],
+    targets: Sequence[Project] = (),
+) -> Build:
+    settings, environments = project.settings, [each.environment for each in targets or [project]]
+    dialects = sorted({environment.dialect for environment in environments})
     templates = Templates(project.root / "templates")
-    compiled = compile_model(model, settings.name, project.zone, settings.dialect, [environment.dialect], templates)
-    found = [*compiled.problems, *check_connections(model, environment.name, environment.connections)]
+    compiled = compile_model(model, settings.name, project.zone, settings.dialect, dialects, templates)
+    found = compiled.problems + [
+        p for each in environments for p in check_connections(model, each.name, each.connections)
+    ]
     placed = [problem.at(side_of(problem.ref).where(problem)) for problem in found if problem.ref]
     return Build(model, compiled, templates, sorted(dict.fromkeys([*problems, *placed]), key=_reading_order))
 

@@ -16,9 +16,10 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from loadsmith.bundle.files import POOLS_FILE, folder_name
 from loadsmith.errors import LoadsmithError, UsageError, missing_extra
 from loadsmith.project.cache import database_digest, inputs_digest
-from loadsmith.project.generate import Generated, generate
+from loadsmith.project.generate import generate
 from loadsmith.project.settings import STATE, Project
 
 HOST = "127.0.0.1"
@@ -35,13 +36,18 @@ class LocalAirflow:
         self._port = port
         self._slots = slots
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
-        self._pools = b""
+        self._pools = b"{}"
         self.home = project.root / STATE / "airflow" / project.environment_name
         self.url = f"http://{HOST}:{port}"
         self.password_file = self.home / "passwords.json"
 
+    @property
+    def is_promoted(self) -> bool:
+        """Then it runs that release, and not the model as it is."""
+        return self._project.promoted_dags.is_symlink()
+
     @contextmanager
-    def running(self, tell: Callable[[str], None]) -> Iterator[Generated]:
+    def running(self, tell: Callable[[str], None]) -> Iterator[None]:
         """Ready when the block begins, and stopped when it ends."""
         if not find_spec("airflow"):
             raise missing_extra("A local Airflow", "airflow")
@@ -53,12 +59,13 @@ class LocalAirflow:
             except Timeout:
                 raise UsageError("This environment's Airflow is up already. Stop it with Ctrl-C first.") from None
             self._check_port()
-            generated = generate(self._project, self._project.dags_folder)
+            if not self.is_promoted:
+                generate(self._project, self._project.dags_folder)
             if not self.password_file.exists():
                 self.password_file.write_text(json.dumps({USER: secrets.token_urlsafe(12)}))
             tell("Preparing Airflow's database")
             self._command("db", "migrate")
-            self._make_pools(generated)
+            self._make_pools()
             stack.callback(self._stop)
             tell("Starting the API server, the DAG processor and the scheduler")
             # Tasks call the API server, so the scheduler must not start before it answers.
@@ -67,7 +74,7 @@ class LocalAirflow:
             self._await("metadatabase")
             self._start("scheduler")
             self._await("scheduler", "dag_processor")
-            yield generated
+            yield
 
     def follow_edits(self, tell: Callable[[str], None]) -> None:
         """Generates the DAGs again after each edit of the model, until interrupted."""
@@ -75,13 +82,13 @@ class LocalAirflow:
         while True:
             time.sleep(2)
             self._check_alive()
-            if self._version() == built:
+            self._make_pools()
+            if self.is_promoted or self._version() == built:
                 continue
             built = self._version()
             try:
                 project = Project.open(self._project.root, self._project.environment_name)
                 generated = generate(project, self._project.dags_folder)
-                self._make_pools(generated)
                 tell(f"Generated release {generated.release}.")
             except UsageError as error:
                 tell(f"{error}\nThe DAGs stay as they were.")
@@ -140,10 +147,13 @@ class LocalAirflow:
         if self._spawn("setup", *arguments).wait():
             raise LoadsmithError(f"`airflow {' '.join(arguments)}` failed. See {self._log('setup')}.")
 
-    def _make_pools(self, generated: Generated) -> None:
-        if generated.pools and (pools := generated.pools.read_bytes()) != self._pools:
-            self._command("pools", "import", str(generated.pools))
-            self._pools = pools
+    def _make_pools(self) -> None:
+        dags = self._project.promoted_dags if self.is_promoted else self._project.dags_folder
+        file = dags / folder_name(self._project.settings.name) / POOLS_FILE
+        with suppress(FileNotFoundError):  # a promotion may be replacing it
+            if (pools := file.read_bytes()) not in (self._pools, b"{}"):
+                self._command("pools", "import", str(file))
+                self._pools = pools
 
     def _start(self, component: str) -> None:
         self._processes[component] = self._spawn(component, component, *_COMPONENTS[component])

@@ -1,6 +1,7 @@
 """A project's metadata DB and its files, brought together."""
 
 import hashlib
+import os
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,9 +18,13 @@ from loadsmith.project.settings import Project
 def exchange(project: Project, *, writing: bool) -> Iterator[Exchange]:
     files = Files(project.root)
     # The embedded DB moves with its checkout. A shared one tells checkouts apart by where they are.
-    place = hashlib.sha256(f"{socket.gethostname()} {project.root}".encode()).hexdigest()[:16]
+    place = os.environ.get("LOADSMITH_CHECKOUT") or f"{socket.gethostname()} {project.root}"
     with open_database(project.settings.metadata_db, project.root, writing=writing) as database:
-        yield Exchange(files, database, "(embedded)" if project.has_embedded_db else place)
+        yield Exchange(
+            files,
+            database,
+            "(embedded)" if project.has_embedded_db else hashlib.sha256(place.encode()).hexdigest()[:16],
+        )
 
 
 def read_rows(project: Project) -> Rows:

@@ -1,18 +1,18 @@
 """A project folder and its settings: loadsmith.yaml and environments/<name>.yaml."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from loadsmith.bundle.environment import LEDGER_SCHEMA, Environment, holds_password, scheme_of
+from loadsmith.bundle.environment import LEDGER_SCHEMA, Environment, expand, holds_password, scheme_of
 from loadsmith.catalog.shapes import Kind, read_shape
 from loadsmith.catalog.yaml_tree import YamlFile
 from loadsmith.errors import UsageError, suggest
-from loadsmith.model.definitions import LAYERS, Definition, Identifier, Name, Names, Text, Zone
+from loadsmith.model.definitions import LAYERS, Definition, Duration, Identifier, Name, Names, Text, Zone
 from loadsmith.model.problems import InvalidProject, Problem, Trail
 from loadsmith.model.schedule import check_zone
 from loadsmith.project.jenkins_settings import JenkinsSettings
@@ -68,8 +68,53 @@ class Connection(Definition):
         return self
 
 
+class GitBranch(Definition):
+    url: Text
+    branch: Text
+
+
+class AirflowApi(Definition):
+    url: Text
+    username: Text | None = None
+    password: Text | None = None
+    token: Text | None = None
+    timeout: Duration = "10m"
+
+
 class AirflowSettings(Definition):
     dags_folder: Text | None = None
+    git: GitBranch | None = None
+    api: AirflowApi | None = None
+
+    @model_validator(mode="after")
+    def _has_one_place_for_dags(self) -> Self:
+        if self.dags_folder and self.git:
+            raise ValueError("DAGs go either to dags_folder or to git. Keep one.")
+        return self
+
+
+class SlackRoute(Definition):
+    channel: Text | None = None
+    webhook: Text | None = None
+    owner: Text | None = None
+
+
+class SlackSettings(SlackRoute):
+    token: Text | None = None
+    base_url: Text | None = None
+    sources: dict[Name, SlackRoute] = {}
+    areas: dict[Name, SlackRoute] = {}
+    mentions: dict[Text, Annotated[str, Field(pattern=r"^[UWS][A-Z0-9]+$")]] = {}
+
+    @model_validator(mode="after")
+    def _can_post(self) -> Self:
+        if not self.webhook and not (self.token and self.channel):
+            raise ValueError("Slack needs a token and a channel, or a webhook. Add those.")
+        if not self.token and any(route.channel for route in (*self.sources.values(), *self.areas.values())):
+            raise ValueError(
+                "A webhook posts to one channel only. Give each source or area its own webhook, or use a token."
+            )
+        return self
 
 
 class EnvironmentSettings(Definition):
@@ -77,6 +122,7 @@ class EnvironmentSettings(Definition):
     schemas: Schemas = Schemas()
     connections: dict[Name, Annotated[Connection, BeforeValidator(_as_connection)]] = {}
     airflow: AirflowSettings = AirflowSettings()
+    slack: SlackSettings | None = None
 
 
 def _read(kind: type[Kind], file: YamlFile) -> Kind:
@@ -95,9 +141,11 @@ class Project:
     root: Path
     settings: ProjectSettings
     environment_name: str
+    is_scratch: bool = False
 
     @classmethod
-    def open(cls, folder: Path | None, environment: str = "dev") -> "Project":
+    def open(cls, folder: Path | None, environment: str = "dev", *, scratch: bool = False) -> "Project":
+        """With `scratch`, its metadata DB and its releases are this checkout's own, whatever the settings say."""
         root = folder.resolve() if folder else find_root(Path.cwd())
         if not root or not (root / SETTINGS).is_file():
             place = f"in {folder}" if folder else "here or in a folder above"
@@ -105,7 +153,32 @@ class Project:
                 f"There is no {SETTINGS} {place}. Name a project with --project, start one with "
                 "`loadsmith init DIR`, or try `loadsmith demo`."
             )
-        return cls(root, _read(ProjectSettings, YamlFile.read(root / SETTINGS, root)), environment)
+        settings = _read(ProjectSettings, YamlFile.read(root / SETTINGS, root))
+        if scratch:
+            private = {
+                "metadata_db": f"sqlite:///{STATE}/scratch/metadata.db",
+                "releases": f"{STATE}/scratch/releases.git",
+            }
+            settings = settings.model_copy(update=private)
+        return cls(root, settings, environment, scratch)
+
+    def in_environment(self, name: str) -> "Project":
+        return replace(self, environment_name=name)
+
+    @property
+    def _environment_paths(self) -> dict[str, Path]:
+        return {path.stem: path for path in sorted((self.root / ENVIRONMENTS).glob("*.y*ml"))}
+
+    @property
+    def released_to(self) -> list["Project"]:
+        """The project in each environment that a release is for."""
+        return [self.in_environment(name) for name in self.settings.promotion or self._environment_paths]
+
+    @property
+    def has_alerts(self) -> bool:
+        """Whether any environment names Slack, as the DAG files are the same in all."""
+        files = (YamlFile.read(path, self.root) for path in self._environment_paths.values())
+        return any(isinstance(file.data, dict) and file.data.get("slack") for file in files)
 
     @property
     def zone(self) -> str:
@@ -113,11 +186,11 @@ class Project:
 
     @property
     def has_embedded_db(self) -> bool:
-        return self.settings.metadata_db == _EMBEDDED_URL
+        return self.settings.metadata_db == _EMBEDDED_URL or self.is_scratch
 
     @cached_property
     def _environment_file(self) -> YamlFile:
-        files = {path.stem: path for path in (self.root / ENVIRONMENTS).glob("*.y*ml")}
+        files = self._environment_paths
         if self.environment_name not in files:
             mend = suggest(self.environment_name, files) if files else "Write one that names the warehouse."
             raise UsageError(f"There is no {ENVIRONMENTS}/{self.environment_name}.yaml. {mend}")
@@ -142,11 +215,23 @@ class Project:
             name: each.url or {"files": each.files} for name, each in settings.connections.items()
         }
         schemas = settings.schemas.model_dump()
-        return Environment(self.environment_name, str(self.root), settings.warehouse, dialect, schemas, connections)
+        slack = settings.slack.document() if settings.slack else None
+        return Environment(
+            self.environment_name, str(self.root), settings.warehouse, dialect, schemas, connections, slack
+        )
+
+    @property
+    def airflow(self) -> AirflowSettings:
+        return self._environment_settings.airflow
 
     @property
     def dags_folder(self) -> Path:
-        return self.root / (self._environment_settings.airflow.dags_folder or f"{STATE}/dags/{self.environment_name}")
+        return self.root / expand(self.airflow.dags_folder or f"{STATE}/dags/{self.environment_name}")
+
+    @property
+    def promoted_dags(self) -> Path:
+        """A link to the promoted release's files, if there is one."""
+        return self.dags_folder / self.settings.name
 
     def exposed_passwords(self, *, is_warning: bool) -> list[Problem]:
         settings = self._environment_settings
@@ -154,12 +239,21 @@ class Project:
             ("warehouse",): settings.warehouse,
             **{("connections", name): c.url for name, c in settings.connections.items()},
         }
-        message = (
-            "The URL holds a password, which must not reach the generated files. "
-            "Write ${NAME} in its place, and set that environment variable."
+        exposed = {trail: "The URL holds a password" for trail, url in urls.items() if url and holds_password(url)}
+        if slack := settings.slack:
+            hooks = [
+                route.webhook for route in (slack, *slack.sources.values(), *slack.areas.values()) if route.webhook
+            ]
+            secrets = [
+                slack.token,
+                *(hook for hook in hooks if not re.match(r"http://(127\.0\.0\.1|localhost)[:/]", hook)),
+            ]
+            if any(secret and "${" not in secret for secret in secrets):
+                exposed["slack",] = "Slack's token or webhook is a secret"
+        mend = (
+            "which must not reach the generated files. Write ${NAME} in its place, and set that environment variable."
         )
         return [
-            Problem(message, where=self._environment_file.where(trail), is_warning=is_warning)
-            for trail, url in urls.items()
-            if url and holds_password(url)
+            Problem(f"{what}, {mend}", where=self._environment_file.where(trail), is_warning=is_warning)
+            for trail, what in exposed.items()
         ]

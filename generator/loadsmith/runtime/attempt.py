@@ -1,5 +1,6 @@
 """One attempt of one load: executes its steps, and writes what came of them to the ledger."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -7,10 +8,12 @@ from datetime import UTC, datetime
 from typing import Any
 
 from loadsmith.bundle.plan import Step
-from loadsmith.errors import DataFault, LoadsmithError
+from loadsmith.errors import DataFault, LoadsmithError, Unavailable, Unreachable
 from loadsmith.model.schedule import show_time
 from loadsmith.runtime.context import Runtime
-from loadsmith.runtime.records import LoadState, Run
+from loadsmith.runtime.records import UNREACHABLE, LoadState, Run
+from loadsmith.runtime.renames import follow_renames
+from loadsmith.runtime.tables import Site
 from loadsmith.warehouses.connection import Session
 
 _MAX_ERROR_CHARACTERS = 4000
@@ -27,16 +30,21 @@ class Attempt:
         self.tick = tick
         self.once = once
         self.stuck_at: int | None = None
-        self.schema = runtime.environment.schemas[self.plan.table.layer]
-        self.table = f"{runtime.dialect.quote(self.schema)}.{runtime.dialect.quote(self.plan.table.name)}"
+        self.table = runtime.table_name(self.plan.table)
         self.begin()
 
     def begin(self) -> None:
         self.started_at = datetime.now(UTC)
         self.counts: Counter[str] = Counter()
         self.notes: list[str] = []
-        # For the transaction's end: an index is built faster over the rows than row by row.
-        self.closing_statements: list[str] = []
+
+    def open_site(self, session: Session) -> Site:
+        """Locks the entity, and makes sure that its table is this load's to write to."""
+        self.runtime.lock(session, self.node.entity)
+        site = Site(self.runtime, session, self.node.entity, self.plan, self.notes)
+        follow_renames(site)
+        site.claim()
+        return site
 
     def show(self, moment: datetime) -> str:
         return show_time(moment, self.runtime.graph.zone)
@@ -51,7 +59,7 @@ class Attempt:
     def execute(self, session: Session, values: Mapping[str, str], flags: Iterable[str] = ()) -> None:
         raised = set(flags)
         for step in self.plan.steps:
-            if all((flag.lstrip("!") in raised) != flag.startswith("!") for flag in step.when):
+            if step.applies(raised):
                 sql = self.runtime.bound(step.sql, values)
                 self.runtime.observer.executing(step.title, sql)
                 if step.kind == "run":
@@ -104,11 +112,11 @@ class Attempt:
             corrections=state.with_correction(state.tick) if corrected and state.tick else state.corrections,
         )
 
-    def succeeded(self, session: Session, state: LoadState, tick: datetime, batch: int | None) -> Run:
+    def succeeded(self, site: Site, state: LoadState, tick: datetime, batch: int | None) -> Run:
         """Records success and the new state in the transaction that wrote the rows."""
-        for statement in self.closing_statements:
-            session.execute(statement)
-        self.analyze(session, self.table, self.rows_written)
+        for statement in site.closing_statements:
+            site.session.execute(statement)
+        self.analyze(site.session, self.table, self.rows_written)
         run = replace(
             self._run("succeeded", tick, " ".join(self.notes)),
             rows_inserted=self.counts["inserted"],
@@ -118,15 +126,15 @@ class Attempt:
             watermark=state.watermark,
             window_start=self.window_start(state, tick),
         )
-        mended = replace(state, failed_tick=None, error="", stuck_at=None, refused=False)
-        ledger = self.runtime.ledger(session)
-        placed = replace(mended, contract=self.plan.contract, table_schema=self.schema, table_name=self.plan.table.name)
-        ledger.save(replace(placed, finished_at=run.finished_at, digest=self.node.digest))
+        self.runtime.has_mended |= bool(state.cause)
+        mended = replace(state, failed_tick=None, error="", cause="", log_url="", stuck_at=None, refused=False)
+        ledger = site.ledger
+        ledger.save(replace(mended, finished_at=run.finished_at, digest=self.node.digest))
         ledger.add(run)
         return run
 
     def failed(self, error: LoadsmithError) -> Run:
-        return self._run("failed", self.tick, str(error)[:_MAX_ERROR_CHARACTERS])
+        return self._run("failed", self.tick, self.runtime.environment.scrub(str(error))[:_MAX_ERROR_CHARACTERS])
 
     def record_failure(self, run: Run, error: LoadsmithError) -> None:
         with self.runtime.warehouse.session() as session, session.transaction():
@@ -134,6 +142,7 @@ class Attempt:
             if not (ledger := self.runtime.ledger(session)).exists():
                 return
             state = replace(self.state_in(ledger.states([run.load])), failed_tick=run.tick, error=run.message)
+            state = replace(state, cause=self._cause(run, error), log_url=self.runtime.caller.log_url)
             if self.stuck_at and (state.consumes == self.plan.consumes or not state.finished_at):
                 state = replace(
                     state,
@@ -144,8 +153,15 @@ class Attempt:
             ledger.save(state)
             ledger.add(run)
 
+    def _cause(self, run: Run, error: LoadsmithError) -> str:
+        if isinstance(error, Unavailable) and self.runtime.caller.will_retry:
+            return ""
+        if isinstance(error, Unreachable) and self.plan.extract:
+            return f"{UNREACHABLE}{self.node.source}"
+        return hashlib.sha256(run.message.encode()).hexdigest()[:16]
+
     def _run(self, outcome: str, tick: datetime, message: str) -> Run:
-        release, started_by = self.runtime.graph.release, self.runtime.started_by
+        release, started_by = self.runtime.environment.release or self.runtime.graph.release, self.runtime.caller.name
         return Run(
             self.node.id, tick, outcome, release, started_by, self.started_at, datetime.now(UTC), message=message
         )

@@ -2,10 +2,12 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from functools import cached_property
 
 from loadsmith.bundle.environment import LEDGER_SCHEMA, Environment
 from loadsmith.bundle.files import Bundle
+from loadsmith.bundle.plan import Table
 from loadsmith.bundle.slots import bind, shown
 from loadsmith.runtime.ledger import Ledger
 from loadsmith.runtime.records import LoadState, Run
@@ -27,6 +29,15 @@ class Observer:
     def finished(self, run: Run) -> None: ...
 
 
+@dataclass(frozen=True)
+class Caller:
+    """Who runs the loads, for the ledger and for alerts."""
+
+    name: str = "run"
+    log_url: str = ""
+    will_retry: bool = False  # after a fault that may pass
+
+
 class Runtime:
     def __init__(self, bundle: Bundle, environment: Environment, observer: Observer | None = None) -> None:
         self.bundle = bundle
@@ -34,7 +45,8 @@ class Runtime:
         self.environment = environment
         self.observer = observer or Observer()
         self.dialect = DIALECTS[environment.dialect]
-        self.started_by = "run"  # for the ledger
+        self.caller = Caller()
+        self.has_mended = False  # a load that had failed for good has succeeded
         self._ready_schemas: set[str] = set()
 
     @cached_property
@@ -69,6 +81,12 @@ class Runtime:
             if not (ledger := self.ledger(session)).exists():
                 ledger.create()
         self._ready_schemas |= schemas
+
+    def table_name(self, table: Table) -> str:
+        return f"{self.dialect.quote(self.environment.schemas[table.layer])}.{self.dialect.quote(table.name)}"
+
+    def exclusive(self, purpose: str) -> AbstractContextManager[object]:
+        return self.warehouse.exclusive(f"{self.graph.project} {self.environment.name} {purpose}")
 
     def lock(self, session: Session, entity: str, *, shared: bool = False) -> None:
         session.lock(f"{self.graph.project} {self.environment.name} {entity}", shared=shared)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from loadsmith.bundle.environment import Environment
 from loadsmith.bundle.files import SETTINGS_FILE, Bundle, decode, folder_name
-from loadsmith.errors import UsageError
+from loadsmith.errors import Unavailable
 from loadsmith.model.schedule import show_time
 from loadsmith.runtime.context import Observer, Runtime
 from loadsmith.runtime.records import Run
@@ -33,13 +33,16 @@ class _LogObserver(Observer):
 
 
 def deployed_runtime(dags_folder: Path, project: str, log: Callable[..., object]) -> Runtime:
-    folder = dags_folder / folder_name(project)
+    # A promotion switches a link. Following it once keeps the whole task on one release.
+    folder = dags_folder.resolve() / folder_name(project)
 
     def read(name: str) -> bytes:
         try:
             return (folder / name).read_bytes()
         except FileNotFoundError:
-            raise UsageError(f"{folder / name} is missing. Deploy the whole generated dags folder.") from None
+            raise Unavailable(
+                f"{folder / name} is missing. Unless a release has just replaced it, deploy it again."
+            ) from None
 
     environment = Environment(**decode(read(SETTINGS_FILE)))
     bundle = Bundle(read, environment.dialect)

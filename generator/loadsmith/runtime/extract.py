@@ -10,7 +10,7 @@ from loadsmith.errors import DataFault, UsageError
 from loadsmith.model.types import BIGINT, Column
 from loadsmith.runtime.attempt import Attempt
 from loadsmith.runtime.records import Batch, LoadState, Run
-from loadsmith.runtime.tables import find_table, shape_tables
+from loadsmith.runtime.tables import Site
 from loadsmith.runtime.watermark import Cursor, Mark
 from loadsmith.sources.read import read
 from loadsmith.sources.request import Extraction, Request, loose
@@ -44,9 +44,8 @@ def run_extract(attempt: Attempt) -> Run:
         with runtime.warehouse.session() as session:
             runtime.prepare(session, ["stage"])
             with session.transaction():
-                runtime.lock(session, attempt.node.entity)
-                find_table(attempt, session)
-                start = _start(attempt, session)
+                site = attempt.open_site(session)
+                start, found, is_wider = _start(attempt, session), site.relation, site.has_wider_columns()
         if skipped := attempt.outdated(start.state):
             return skipped
         if attempt.once and start.state.tick == attempt.tick:
@@ -54,15 +53,15 @@ def run_extract(attempt: Attempt) -> Run:
         began = datetime.now(UTC)
         with (
             TemporaryDirectory(prefix="loadsmith-") as scratch,
-            read(runtime.environment, request := _request(attempt, start, Path(scratch))) as extraction,
+            read(runtime.environment, request := _request(attempt, start, Path(scratch), is_wider)) as extraction,
             runtime.warehouse.session() as session,
             session.streaming(len(request.columns)),
             session.transaction(),
         ):
-            runtime.lock(session, attempt.node.entity)
+            site = attempt.open_site(session)
             # If another process has added a batch since, its rows may be newer than these: read again.
-            if runtime.ledger(session).last_batch(attempt.node.entity) == start.last:
-                return _land(attempt, session, start, request, extraction, began)
+            if site.ledger.last_batch(attempt.node.entity) == start.last and site.relation == found:
+                return _land(attempt, site, start, request, extraction, began)
 
 
 def _start(attempt: Attempt, session: Session) -> _Start:
@@ -81,7 +80,7 @@ def _start(attempt: Attempt, session: Session) -> _Start:
     return _Start(state, last, state.watermark, since, refused)
 
 
-def _request(attempt: Attempt, start: _Start, scratch: Path) -> Request:
+def _request(attempt: Attempt, start: _Start, scratch: Path, is_wider: bool) -> Request:
     assert attempt.plan.extract is not None
     window = {"window_start": attempt.window_start(start.state, attempt.tick), "window_end": attempt.tick}
     return Request(
@@ -90,18 +89,18 @@ def _request(attempt: Attempt, start: _Start, scratch: Path) -> Request:
         start.since,
         window.__getitem__,
         start.batch,
-        attempt.runtime.warehouse.takes_binary_copy,
+        # A binary COPY needs the very types of the table's columns.
+        attempt.runtime.warehouse.takes_binary_copy and not is_wider,
         scratch,
         attempt.runtime.observer.progressed,
     )
 
 
 def _land(
-    attempt: Attempt, session: Session, start: _Start, request: Request, extraction: Extraction, began: datetime
+    attempt: Attempt, site: Site, start: _Start, request: Request, extraction: Extraction, began: datetime
 ) -> Run:
-    plan, entity, dialect = attempt.plan, attempt.node.entity, session.dialect
-    ledger = attempt.runtime.ledger(session)
-    added = shape_tables(attempt, session, find_table(attempt, session), {})
+    plan, entity, session, ledger = attempt.plan, attempt.node.entity, site.session, site.ledger
+    dialect, added = session.dialect, site.shape({})
     columns = (*plan.own_columns, Column(BATCH, BIGINT))
     values = {
         "batch": str(start.batch),
@@ -138,7 +137,7 @@ def _land(
         source_columns=extraction.source_columns or start.state.source_columns,
     )
     state = attempt.covering(state, attempt.tick, corrected=is_rerun and changed)
-    return attempt.succeeded(session, state, attempt.tick, start.batch)
+    return attempt.succeeded(site, state, attempt.tick, start.batch)
 
 
 def _refuse_emptied(attempt: Attempt, start: _Start, request: Request) -> None:

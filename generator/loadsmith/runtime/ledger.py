@@ -11,7 +11,7 @@ from loadsmith.bundle.environment import LEDGER_SCHEMA
 from loadsmith.bundle.graph import Graph
 from loadsmith.errors import UsageError
 from loadsmith.model.types import BIGINT, BOOLEAN, TEXT, TIMESTAMPTZ, ColumnType
-from loadsmith.runtime.records import Batch, LoadState, Run
+from loadsmith.runtime.records import Alert, Batch, LoadState, Owned, Run
 from loadsmith.runtime.succession import assign_states
 from loadsmith.warehouses.connection import Session
 from loadsmith.warehouses.dialect import Value
@@ -19,10 +19,10 @@ from loadsmith.warehouses.dialect import Value
 FORMAT = 1
 
 
-Row = TypeVar("Row", Run, LoadState, Batch)
-_TABLES: dict[type, str] = {Run: "run", LoadState: "load_state", Batch: "batch"}
-_INDEXES = {"load_state": ("entity",), "batch": ("entity", "batch")}
-_JSON_FIELDS = ("corrections", "seen", "source_columns", "grants")
+Row = TypeVar("Row", Run, LoadState, Batch, Owned, Alert)
+_TABLES: dict[type, str] = {Run: "run", LoadState: "load_state", Batch: "batch", Owned: "relation", Alert: "alert"}
+_INDEXES = {"load_state": ("entity",), "relation": ("entity",), "batch": ("entity", "batch")}
+_JSON_FIELDS = ("corrections", "seen", "source_columns", "grants", "columns", "former_columns", "loads")
 _SCOPE = ("project", "environment")
 
 
@@ -60,7 +60,7 @@ class Ledger:
         self._session.execute(dialect.create_table(f"{LEDGER_SCHEMA}.format", {"version": "INTEGER"}))
         self._session.execute(f"INSERT INTO {LEDGER_SCHEMA}.format VALUES ({FORMAT})")
 
-    def add(self, row: Run | LoadState | Batch) -> None:
+    def add(self, row: Run | LoadState | Batch | Owned | Alert) -> None:
         values = [json.dumps(value) if name in _JSON_FIELDS else value for name, value in vars(row).items()]
         listed = ", ".join(map(self._literal, (*self._scope, *values)))
         self._session.execute(self._dialect.insert(_table(type(row)), (*_SCOPE, *vars(row)), f"VALUES ({listed})"))
@@ -94,7 +94,38 @@ class Ledger:
         for state in self.entity_states(entity):
             corrections = state.with_correction(datetime.min.replace(tzinfo=UTC))
             self.save(LoadState(entity, state.name, corrections=corrections, grants=state.grants))
+        self._delete(Owned, entity=entity)
         self.supersede(entity)
+
+    def owned(self, entity: str) -> Owned | None:
+        return next(iter(self._select(Owned, self._equal(entity=entity))), None)
+
+    def all_owned(self) -> list[Owned]:
+        return self._select(Owned, "TRUE", "ORDER BY entity")
+
+    def heir_of(self, entity: str) -> Owned | None:
+        return next(iter(self._select(Owned, self._equal(former_entity=entity))), None)
+
+    def save_owned(self, owned: Owned) -> None:
+        self._delete(Owned, entity=owned.entity)
+        self.add(owned)
+
+    def rename(self, entity: str, new_name: str) -> None:
+        self._delete(Owned, entity=entity)
+        self._delete(LoadState, entity=new_name)
+        for kind, column in ((Batch, "entity"), (LoadState, "entity"), (LoadState, "consumes"), (LoadState, "origin")):
+            where = f"{self._in_scope} AND {self._equal(**{column: entity})}"
+            self._session.execute(self._dialect.update(_table(kind), {column: self._literal(new_name)}, where))
+
+    def alerts(self) -> list[Alert]:
+        return self._select(Alert, "TRUE", "ORDER BY raised_at, subject")
+
+    def save_alert(self, alert: Alert) -> None:
+        self.remove_alert(alert)
+        self.add(alert)
+
+    def remove_alert(self, alert: Alert) -> None:
+        self._delete(Alert, subject=alert.subject, route=alert.route)
 
     def earliest_refused(self, load: str) -> Batch | None:
         """The oldest batch of an extract that one of its readers can't take as it is."""

@@ -1,5 +1,6 @@
 """Runs one load, whoever asks: the command line or an Airflow task."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from datetime import datetime
 
@@ -7,6 +8,7 @@ from loadsmith.errors import LoadsmithError
 from loadsmith.runtime.attempt import Attempt
 from loadsmith.runtime.context import Runtime
 from loadsmith.runtime.extract import run_extract
+from loadsmith.runtime.readiness import assess
 from loadsmith.runtime.transform import run_transform
 
 
@@ -26,4 +28,29 @@ def run_load(runtime: Runtime, load: str, tick: datetime, *, once: bool = False)
         with suppress(LoadsmithError):
             attempt.record_failure(run, error)
         runtime.observer.finished(run)
+        error.args = (run.message,)
         raise
+
+
+def record_lost_loads(runtime: Runtime, loads: Collection[str], started: datetime) -> None:
+    """After a failed DAG run: its loads that were due and free to run, but ended with no word to the ledger."""
+    graph = runtime.graph
+    states = runtime.states(graph.loads)
+    nodes = [node for node in graph.loads.values() if node.id in loads]
+    due = {node.id: graph.schedule(node.id).latest(started) for node in nodes if not node.area}
+    for area in {node.area for node in nodes if node.area}:
+        if (readiness := assess(graph, states, area, started)).due:
+            due |= dict.fromkeys(readiness.due_loads, readiness.due)
+    done = {load for load, state in states.items() if load in due and state.tick and state.tick >= due[load]}
+    undone = {load for load in due if graph.loads[load].area or load not in done}
+    with runtime.warehouse.session() as session:
+        runtime.prepare(session, [])
+        for load in undone:
+            state = states.get(load)
+            is_told = state and state.cause and state.failed_tick and state.failed_tick >= due[load]
+            if not is_told and not undone.intersection(graph.loads[load].inputs):
+                error = LoadsmithError(
+                    "Its task ended without a result, as when its worker is killed or runs out of memory."
+                )
+                attempt = Attempt(runtime, load, due[load], once=False)
+                attempt.record_failure(attempt.failed(error), error)

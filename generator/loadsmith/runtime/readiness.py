@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from loadsmith.bundle.graph import Graph, Node
@@ -91,6 +91,32 @@ def assess(
                 stale.add(load)
                 due_loads.append(load)
     return Readiness(area, latest, missing, published, covered if due_loads else None, due_loads)
+
+
+def missed_cutoff(graph: Graph, readiness: Readiness, now: datetime) -> datetime | None:
+    """The latest cutoff whose deadline has passed unpublished. With none set, the next cutoff is the deadline."""
+    cutoffs, deadline = graph.areas[readiness.area], graph.deadlines.get(readiness.area)
+    if deadline is None and not readiness.published:
+        return None
+    due = cutoffs.before(readiness.cutoff) if deadline is None else cutoffs.latest(now - timedelta(seconds=deadline))
+    # An area that has never published owes nothing for the time before its latest cutoff.
+    return due if (readiness.published or cutoffs.before(readiness.cutoff)) < due else None
+
+
+def stalling_loads(graph: Graph, states: States, now: datetime) -> list[str]:
+    """Loads that keep an area from its next cutoff, though their own next tick comes too late to cover it.
+
+    That happens when a load is new to a source that has run, or has moved to another schedule.
+    """
+    if not any(state.tick for state in states.values()):
+        return []  # every batch is new, and runs its latest tick as soon as it is unpaused
+    stalling = set()
+    for area, cutoffs in graph.areas.items():
+        for missing in assess(graph, states, area, cutoffs.after(now)).missing:
+            state = states.get(missing.load)
+            if not graph.loads[missing.load].area and missing.tick <= now and not (state and state.error):
+                stalling.add(missing.load)
+    return [load for load in graph.loads if load in stalling]
 
 
 def _newest_covered(cutoffs: Schedule, schedule: Schedule, tick: datetime) -> datetime:

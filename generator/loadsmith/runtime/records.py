@@ -6,6 +6,8 @@ from typing import Any
 
 from loadsmith.bundle.plan import BatchKind
 
+# Starts the cause of a failure to connect, before the source's name.
+UNREACHABLE = "unreachable "
 _CORRECTIONS_KEPT = 200
 
 
@@ -46,9 +48,6 @@ class LoadState:
     window_start: datetime | None = None
     finished_at: datetime | None = None
     digest: str = ""
-    contract: str = ""
-    table_schema: str = ""
-    table_name: str = ""
     # For each tick whose rows have changed after it was done: the number of its last correction.
     corrections: dict[str, int] = field(default_factory=dict)
     # For each input: its tick and its last correction's number when this load last read it.
@@ -65,6 +64,8 @@ class LoadState:
     # Set by a failure and cleared by the next success.
     failed_tick: datetime | None = None
     error: str = ""
+    cause: str = ""  # the same for failures that one mend would end. Empty while a retry is still to come
+    log_url: str = ""
     stuck_at: int | None = None  # the batch that it could not consume
     refused: bool = False  # because of that batch's own rows
 
@@ -75,6 +76,32 @@ class LoadState:
     def with_correction(self, tick: datetime) -> dict[str, int]:
         latest = sorted(self.corrections.items(), key=lambda correction: correction[1])[-_CORRECTIONS_KEPT:]
         return dict(latest) | {tick.isoformat(): self.last_correction + 1}
+
+
+@dataclass(frozen=True)
+class Owned:
+    """A table or view that Loadsmith has made for an entity."""
+
+    entity: str
+    table_schema: str
+    table_name: str
+    contract: str
+    columns: dict[str, str] = field(default_factory=dict)
+    former_entity: str = ""
+    former_columns: dict[str, str] = field(default_factory=dict)  # each present name by an earlier one
+    is_reversed: bool = False  # its last rename took an earlier one back
+
+
+@dataclass(frozen=True)
+class Alert:
+    """Something that is wrong and has been noticed. It is removed once its end has been told."""
+
+    subject: str
+    route: str  # whose channel it goes to: a source, an area, or nobody's in particular
+    loads: list[str]
+    message: str  # as JSON
+    raised_at: datetime
+    sent_at: datetime | None = None
 
 
 @dataclass(frozen=True)

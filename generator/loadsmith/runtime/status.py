@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from loadsmith.runtime.context import Runtime
-from loadsmith.runtime.readiness import Readiness, assess, is_behind
+from loadsmith.runtime.readiness import Readiness, assess, is_behind, missed_cutoff
 from loadsmith.runtime.records import LoadState, Run
 from loadsmith.runtime.selection import select
 
@@ -46,14 +46,11 @@ def status(runtime: Runtime, selectors: Sequence[str], at: datetime) -> Status:
     for area, loads in graph.area_loads.items():
         if chosen.intersection(loads):
             readiness = assess(graph, states, area, at)
-            is_published = readiness.published is not None and readiness.published >= readiness.cutoff
             if any(load in states and states[load].error for load in readiness.due_loads):
                 word = "failed"
             else:
                 word = "ready" if readiness.due else "waiting" if readiness.missing else "published"
-            deadline = graph.deadlines.get(area)
-            is_late = deadline is not None and not is_published and at > readiness.cutoff + timedelta(seconds=deadline)
-            areas.append(AreaStatus(word, is_late, readiness))
+            areas.append(AreaStatus(word, missed_cutoff(graph, readiness, at) is not None, readiness))
     chosen.update(need for area in selectors if area in graph.areas for need in graph.needs(graph.area_loads[area]))
 
     statuses = []

@@ -1,121 +1,163 @@
-"""Creates a load's tables, and makes those changes to them that lose nothing."""
+"""An entity's tables in the warehouse: finding them, creating them, and the changes that lose nothing."""
 
-from loadsmith.bundle.plan import BATCH, BOOKKEEPING, TICK, Table
+from dataclasses import replace
+
+from loadsmith.bundle.plan import BATCH, BOOKKEEPING, TICK, Plan, Table
 from loadsmith.errors import LoadsmithError
-from loadsmith.model.types import known_type
-from loadsmith.runtime.attempt import Attempt
+from loadsmith.runtime.changes import Change, Columns, column_changes, is_same_type, is_wider
+from loadsmith.runtime.context import Runtime
+from loadsmith.runtime.records import Owned
 from loadsmith.runtime.views import reshaping
 from loadsmith.warehouses.connection import Relation, Session
 
 _START_OVER = "To start over, rename or drop the table: the next run creates it."
 
 
-def find_table(attempt: Attempt, session: Session) -> Relation | None:
-    """The load's table, if it may write to it. If it is gone, so is all that the ledger says of its rows."""
-    ledger, plan, table = attempt.runtime.ledger(session), attempt.plan, attempt.table
-    relation = session.describe(attempt.schema, plan.table.name)
-    loaded = [state for state in ledger.entity_states(attempt.node.entity) if state.finished_at]
-    # A table that was renamed by hand, along with the model, is still the same table.
-    is_ours = any(
-        (state.table_schema, state.table_name) == (attempt.schema, plan.table.name)
-        or not session.describe(state.table_schema, state.table_name)
-        for state in loaded
-    )
-    if relation and not is_ours and (relation.is_view or session.fetch(f"SELECT 1 FROM {table} LIMIT 1")):
-        raise LoadsmithError(
-            f"{table} exists, but the ledger has no record that {attempt.node.entity} filled it in this project and "
-            f"environment. Give the entity another table, or the environment other schemas. {_START_OVER}"
+class Site:
+    """For one transaction, under the entity's lock."""
+
+    def __init__(self, runtime: Runtime, session: Session, entity: str, plan: Plan, notes: list[str]) -> None:
+        self.runtime = runtime
+        self.session = session
+        self.entity = entity
+        self.plan = plan
+        self.notes = notes
+        self.ledger = runtime.ledger(session)
+        self.schema = runtime.environment.schemas[plan.table.layer]
+        self.table = runtime.table_name(plan.table)
+        # For the transaction's end: an index is built faster over the rows than row by row.
+        self.closing_statements: list[str] = []
+        self.look()
+
+    def look(self) -> None:
+        self.owned = self.ledger.owned(self.entity)
+        self.relation = self.session.describe(self.schema, self.plan.table.name)
+
+    @property
+    def is_ours(self) -> bool:
+        """A table that was renamed by hand, along with the model, is still the same table."""
+        if not (owned := self.owned) or not self.relation:
+            return False
+        is_here = (owned.table_schema, owned.table_name) == (self.schema, self.plan.table.name)
+        return is_here or not self.session.describe(owned.table_schema, owned.table_name)
+
+    @property
+    def broken_contract(self) -> str:
+        """What the table's rows rely on, if the plan no longer keeps to it."""
+        contract = self.owned.contract if self.owned and self.is_ours else ""
+        return "" if contract == self.plan.contract else contract
+
+    def refuse_foreign(self) -> None:
+        relation = self.relation
+        if relation and not self.is_ours and (relation.is_view or self._has_rows()):
+            raise LoadsmithError(
+                f"{self.table} exists, but the ledger has no record that {self.entity} filled it in this project and "
+                f"environment. Give the entity another table, or renamed_from if it had another name. {_START_OVER}"
+            )
+
+    def claim(self) -> None:
+        """Makes sure that the load may write to the table. If that is gone, so is what the ledger says of its rows."""
+        self.refuse_foreign()
+        if self.broken_contract:
+            raise LoadsmithError(
+                f"{self.table} holds rows loaded as {self.broken_contract}, but the model now says "
+                f"{self.plan.contract or self.plan.pattern}. Change the model back, or approve the change: "
+                f"loadsmith apply --approve {self.entity}"
+            )
+        if self.owned and not self.is_ours and self.plan.pattern != "view":
+            self.ledger.forget(self.entity)
+            self.owned = None
+            self.notes.append(f"{self.table} was new or gone, so the load started over.")
+
+    def wanted_types(self, values: dict[str, str]) -> dict[str, str]:
+        """`values` fill the slots of the query from which the warehouse works out the types that aren't declared."""
+        dialect, table, found = self.session.dialect, self.plan.table, {}
+        if table.shape:
+            self.session.execute(dialect.create_scratch("_shape", self.runtime.bound(table.shape, values), stored=True))
+            shape = self.session.describe(None, "_shape")
+            assert shape is not None
+            found = shape.columns
+            self.session.execute(dialect.drop("_shape", stored=True))
+        return {c.name: dialect.type_name(c.type) if c.type else found[c.name] for c in table.columns}
+
+    def changes(
+        self, table: Table, actual: dict[str, str], wanted: dict[str, str], recorded: dict[str, str]
+    ) -> list[Change]:
+        return column_changes(
+            self.session.dialect,
+            self.entity,
+            self.runtime.table_name(table),
+            Columns(actual, wanted, recorded),
+            keeps_rows=bool(self.plan.contract),
+            is_disposable=table.disposable,
         )
-    if loaded and not (relation and is_ours) and plan.pattern != "view":
-        ledger.forget(attempt.node.entity)
-        attempt.notes.append(f"{table} was new or gone, so the load started over.")
-        return relation
-    for state in loaded if relation else ():
-        if state.contract not in ("", plan.contract):
-            raise LoadsmithError(
-                f"{table} holds rows loaded as {state.contract}, but the model now says "
-                f"{plan.contract or plan.pattern}. Change the model back. {_START_OVER}"
-            )
-    return relation
 
+    def shape(self, values: dict[str, str], *, is_loading: bool = True) -> list[str]:
+        """Returns the columns that the entity's own table gained. Unless `is_loading`, no value may be touched."""
+        own, *helpers = self.plan.tables
+        wanted = self.wanted_types(values)
+        for helper in helpers:
+            found = self.session.describe(self.runtime.environment.schemas[helper.layer], helper.name)
+            if found and not self.relation:
+                self.session.execute(self.session.dialect.drop(self.runtime.table_name(helper), stored=True))
+            self._shape(helper, found if self.relation else None, wanted, is_loading)
+        added = [name for name in self._shape(own, self.relation, wanted, is_loading) if name not in BOOKKEEPING]
+        if added:
+            self.notes.append(f"Added to the table: {', '.join(added)}.")
+        self.record(wanted)
+        return added
 
-def shape_tables(attempt: Attempt, session: Session, relation: Relation | None, values: dict[str, str]) -> list[str]:
-    """Brings the load's tables to its plan. Returns the columns that its own table gained."""
-    own, *helpers = attempt.plan.tables
-    wanted = _wanted_types(attempt, session, own, values)
-    added = _shape(attempt, session, own, relation, wanted)
-    for helper in helpers:
-        found = session.describe(attempt.runtime.environment.schemas[helper.layer], helper.name)
-        if found and not relation:
-            session.execute(session.dialect.drop(table_name(attempt, helper), stored=True))
-        _shape(attempt, session, helper, found if relation else None, wanted)
-    return added
+    def record(self, wanted: dict[str, str]) -> None:
+        before = self.owned or Owned(self.entity, "", "", "")
+        actual = self.relation.columns if self.relation and not self.plan.table.disposable else {}
+        # A column that the model has dropped or narrowed stays on record as it is, until that is approved.
+        kept = {
+            name: type_
+            for name, type_ in before.columns.items()
+            if name in actual and (name not in wanted or self._is_left_wider(type_, wanted[name]))
+        }
+        placed = replace(before, table_schema=self.schema, table_name=self.plan.table.name)
+        if (owned := replace(placed, contract=self.plan.contract, columns=wanted | kept)) != self.owned:
+            self.ledger.save_owned(owned)
+            self.owned = owned
 
+    def _is_left_wider(self, actual: str, wanted: str) -> bool:
+        is_same = is_same_type(self.session.dialect, actual, wanted)
+        return bool(self.plan.contract) and not is_same and is_wider(actual, wanted)
 
-def table_name(attempt: Attempt, table: Table) -> str:
-    quote = attempt.runtime.dialect.quote
-    return f"{quote(attempt.runtime.environment.schemas[table.layer])}.{quote(table.name)}"
+    def has_wider_columns(self) -> bool:
+        actual = self.relation.columns if self.relation else {}
+        return any(self._is_left_wider(actual.get(name, ""), type_) for name, type_ in self.wanted_types({}).items())
 
+    def _has_rows(self) -> bool:
+        return bool(self.session.fetch(f"SELECT 1 FROM {self.table} LIMIT 1"))
 
-def _wanted_types(attempt: Attempt, session: Session, table: Table, values: dict[str, str]) -> dict[str, str]:
-    dialect = session.dialect
-    found: dict[str, str] = {}
-    if table.shape:
-        session.execute(dialect.create_scratch("_shape", attempt.runtime.bound(table.shape, values), stored=True))
-        shape = session.describe(None, "_shape")
-        assert shape is not None
-        found = shape.columns
-        session.execute(dialect.drop("_shape", stored=True))
-    return {c.name: dialect.type_name(c.type) if c.type else found[c.name] for c in table.columns}
+    def _shape(self, table: Table, relation: Relation | None, wanted: dict[str, str], is_loading: bool) -> list[str]:
+        dialect, name = self.session.dialect, self.runtime.table_name(table)
+        if not relation or relation.is_view:
+            with reshaping(self.runtime, self.session, self.entity, name, self.notes, is_needed=bool(relation)):
+                if relation:
+                    self.session.execute(dialect.drop(name, stored=False))
+                self.session.execute(dialect.create_table(name, wanted))
+            self.closing_statements += dialect.create_index(name, table.index) if table.index else []
+            return []
+        changes = self.changes(table, relation.columns, wanted, {})
+        added = [change.column for change in changes if change.kind == "add"]
+        if self.plan.contract and {BATCH, TICK, "valid_from"}.intersection(added) and self._has_rows():
+            raise LoadsmithError(f"{name} holds rows that were not loaded as {self.plan.contract}. {_START_OVER}")
+        for change in changes:
+            if change.kind == "retype":
+                raise LoadsmithError(
+                    f"For {change.name}, the model would {change.text}. Change the model back, or approve that: "
+                    f"loadsmith apply --approve {change.name}"
+                )
+            if change.kind == "add":
+                self.session.execute(change.statement)
+        self.alter(name, [c.statement for c in changes if c.kind == "widen" or (c.kind == "reshape" and is_loading)])
+        return added
 
-
-def _shape(
-    attempt: Attempt, session: Session, table: Table, relation: Relation | None, wanted: dict[str, str]
-) -> list[str]:
-    dialect, name = session.dialect, table_name(attempt, table)
-    create = dialect.create_table(name, wanted)
-    added: list[str] = []
-    reshapes: list[str] = []
-    if not relation:
-        additions = [create]
-    elif relation.is_view:
-        reshapes, additions = [dialect.drop(name, stored=False), create], []
-    else:
-        added = [column for column in wanted if column not in relation.columns]
-        needs_values = attempt.plan.contract and (set(added) & {BATCH, TICK, "valid_from"})
-        if needs_values and session.fetch(f"SELECT 1 FROM {name} LIMIT 1"):
-            raise LoadsmithError(f"{name} holds rows that were not loaded as {attempt.plan.contract}. {_START_OVER}")
-        additions = [dialect.add_column(name, column, wanted[column]) for column in added]
-        reshapes = _retypes(attempt, table, relation, wanted)
-        gone = [column for column in relation.columns if column not in wanted] if table.disposable else []
-        reshapes += [dialect.drop_column(name, column) for column in gone]
-        added = [column for column in added if column not in BOOKKEEPING]
-        if added and table is attempt.plan.table:
-            attempt.notes.append(f"Added to the table: {', '.join(added)}.")
-    if table.index and (not relation or relation.is_view):
-        attempt.closing_statements += dialect.create_index(name, table.index)
-    for statement in additions:
-        session.execute(statement)
-    if reshapes:
-        with reshaping(attempt, session, name):
-            for statement in reshapes:
-                session.execute(statement)
-    return added
-
-
-def _retypes(attempt: Attempt, table: Table, relation: Relation, wanted: dict[str, str]) -> list[str]:
-    dialect, name = attempt.runtime.dialect, table_name(attempt, table)
-    statements = []
-    for column, spelling in wanted.items():
-        actual = relation.columns.get(column, spelling)
-        has, wants = known_type(actual), known_type(spelling)
-        if actual == spelling or (has and wants and dialect.type_name(has) == dialect.type_name(wants)):
-            continue
-        is_wider = bool(has and wants and wants.holds(has))
-        if not is_wider and attempt.plan.contract:
-            raise LoadsmithError(
-                f"The column {column} of {name} is {has or actual}, and making it {wants or spelling} could "
-                f"change its values. Change the model back, or alter the column yourself. {_START_OVER}"
-            )
-        statements.append(dialect.retype_column(name, column, spelling, keep_values=is_wider))
-    return statements
+    def alter(self, table: str, statements: list[str]) -> None:
+        """Executes statements that the views on the table would otherwise stand in the way of."""
+        with reshaping(self.runtime, self.session, self.entity, table, self.notes, is_needed=bool(statements)):
+            for statement in statements:
+                self.session.execute(statement)

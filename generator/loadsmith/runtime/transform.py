@@ -12,9 +12,9 @@ from loadsmith.runtime.batches import Portion, portions
 from loadsmith.runtime.readiness import States, is_behind, seen_now
 from loadsmith.runtime.records import LoadState, Run
 from loadsmith.runtime.succession import claimed_states, is_contested
-from loadsmith.runtime.tables import find_table, shape_tables, table_name
-from loadsmith.runtime.views import define_view
-from loadsmith.warehouses.connection import Relation, Session
+from loadsmith.runtime.tables import Site
+from loadsmith.runtime.views import reshaping
+from loadsmith.warehouses.connection import Session
 
 
 def run_transform(attempt: Attempt) -> Iterator[Run]:
@@ -39,6 +39,21 @@ def run_transform(attempt: Attempt) -> Iterator[Run]:
                 return
 
 
+def define_view(site: Site) -> None:
+    runtime, session, relation = site.runtime, site.session, site.relation
+    with reshaping(runtime, session, site.entity, site.table, site.notes, is_needed=bool(relation)):
+        if relation:
+            session.execute(session.dialect.drop(site.table, stored=not relation.is_view))
+        for step in site.plan.steps:
+            if "redefined" in step.when:
+                runtime.observer.executing(step.title, sql := runtime.bound(step.sql, {}))
+                session.execute(sql)
+    for state in site.ledger.entity_states(site.entity):
+        for statement in state.grants:
+            session.execute(statement)
+    site.record({})
+
+
 class _Turn:
     """One transaction of a load. `faults` are those of the ways to take its batch that have been tried."""
 
@@ -52,11 +67,10 @@ class _Turn:
 
     def take(self) -> Run:
         attempt, node, plan = self._attempt, self._attempt.node, self._attempt.plan
-        attempt.runtime.lock(self._session, node.entity)
+        site = attempt.open_site(self._session)
         if plan.consumes:
             # A re-run of the extract must not remove a batch between its choosing and its reading.
             attempt.runtime.lock(self._session, plan.consumes, shared=True)
-        relation = find_table(attempt, self._session)
         states = self._ledger.states([node.id, *node.inputs])
         state = attempt.state_in(states)
         if skipped := attempt.outdated(state) or self._waiting_for_input(states):
@@ -74,12 +88,12 @@ class _Turn:
             tick = max(portion.last.tick, state.tick or portion.last.tick)
         new, changed = state, False
         if portion or not plan.consumes:
-            new, changed = self._apply(relation, state, tick, portion)
+            new, changed = self._apply(site, state, tick, portion)
         # Until its last batch of a tick is in, a load has not covered that tick.
         if not (portion and portion.later and (node.area or portion.later[0].tick <= tick)):
             seen = seen_now(node, states, None if node.area else tick)
             new = attempt.covering(replace(new, seen=seen), tick, corrected=behind or (changed and state.tick == tick))
-        return attempt.succeeded(self._session, new, tick, portion.last.batch if portion else None)
+        return attempt.succeeded(site, new, tick, portion.last.batch if portion else None)
 
     def _input_ticks(self, states: States) -> dict[str, datetime]:
         node = self._attempt.node
@@ -123,9 +137,7 @@ class _Turn:
             attempt.notes.append(ways[0].note(self._faults[0]))
         return ways[0]
 
-    def _apply(
-        self, relation: Relation | None, state: LoadState, tick: datetime, portion: Portion | None
-    ) -> tuple[LoadState, bool]:
+    def _apply(self, site: Site, state: LoadState, tick: datetime, portion: Portion | None) -> tuple[LoadState, bool]:
         """Executes the steps. Returns the new state, and whether the rows changed."""
         attempt, session, literal = self._attempt, self._session, self._session.dialect.literal
         kind, rows_tick = (portion.last.kind, portion.last.tick) if portion else (attempt.plan.kind, tick)
@@ -137,7 +149,10 @@ class _Turn:
             "tick_in_microseconds": str(int(rows_tick.timestamp()) * 1_000_000),
         }
         if attempt.plan.pattern == "view":
-            return replace(self._inherit(state), grants=[]), define_view(attempt, session, relation, state, values)
+            if is_new := not (site.relation and site.relation.is_view and state.digest == attempt.node.digest):
+                define_view(site)
+            attempt.execute(session, values)
+            return replace(self._inherit(state), grants=[]), is_new
 
         flags: set[str] = {kind}
         new = replace(state, rows_tick=rows_tick, rows_kind=kind, consumes=attempt.plan.consumes, consumed=None)
@@ -158,7 +173,7 @@ class _Turn:
         flags |= {"shared"} if any(name != state.name for _, name in loaded) else set()
         values["last_load"] = literal(loaded[-1][1] if loaded else None)
 
-        shape_tables(attempt, session, relation, values)
+        site.shape(values)
         new = self._inherit(new)
         # A re-run takes its rows out and puts them back, so its counts don't tell whether anything changed.
         before = attempt.fingerprint(session) if "replacing" in flags else None
@@ -175,7 +190,7 @@ class _Turn:
                 if any(column.name == LOAD for column in table.columns):
                     owner = f"t.{LOAD} = {dialect.literal(state.name)}"
                     self._session.execute(
-                        dialect.update(table_name(attempt, table), {LOAD: dialect.literal(node.name)}, owner)
+                        dialect.update(attempt.runtime.table_name(table), {LOAD: dialect.literal(node.name)}, owner)
                     )
             self._ledger.remove(state)
         return replace(state, name=node.name, origin=node.origin)

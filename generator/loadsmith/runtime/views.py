@@ -1,45 +1,31 @@
-"""Defines an entity's view, and changes tables and views that other views depend on."""
+"""Changes tables and views that other views depend on."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
-from loadsmith.runtime.attempt import Attempt
+from loadsmith.runtime.context import Runtime
 from loadsmith.runtime.records import LoadState
-from loadsmith.warehouses.connection import Relation, Session
-
-
-def define_view(
-    attempt: Attempt, session: Session, relation: Relation | None, state: LoadState, values: dict[str, str]
-) -> bool:
-    """Returns whether the view is new or has changed."""
-    if relation and relation.is_view and state.digest == attempt.node.digest:
-        attempt.execute(session, values)
-        return False
-    with reshaping(attempt, session, attempt.table):
-        if relation:
-            session.execute(session.dialect.drop(attempt.table, stored=not relation.is_view))
-        attempt.execute(session, values, ["redefined"])
-    for statement in state.grants:
-        session.execute(statement)
-    return True
+from loadsmith.warehouses.connection import Session
 
 
 @contextmanager
-def reshaping(attempt: Attempt, session: Session, table: str) -> Iterator[None]:
+def reshaping(
+    runtime: Runtime, session: Session, entity: str, table: str, notes: list[str], *, is_needed: bool = True
+) -> Iterator[None]:
     """One of the model's views that can't follow the change is left for its own load, which has its new query."""
-    runtime = attempt.runtime
-    ledger = runtime.ledger(session)
+    ledger, graph = runtime.ledger(session), runtime.graph
 
     def leave_to_its_load(schema: str, name: str, grants: list[str]) -> bool:
-        for load, state in ledger.states(runtime.graph.downstream([attempt.node.id])).items():
-            view = runtime.bundle.plan(load).table
+        for load in graph.downstream(node.id for node in graph.entity_loads.get(entity, ())):
+            view, node = runtime.bundle.plan(load).table, graph.loads[load]
             if (runtime.environment.schemas[view.layer], view.name) == (schema, name):
+                state = ledger.states([load]).get(load) or LoadState(node.entity, node.name)
                 # With no digest, it is due whether or not its own definition has changed.
                 ledger.save(replace(state, grants=grants, digest=""))
-                attempt.notes.append(f"The view {load} is gone until its own load has run.")
+                notes.append(f"The view {load} is gone until its own load has run.")
                 return True
         return False
 
-    with session.reshaping(table, leave_to_its_load):
+    with session.reshaping(table, leave_to_its_load) if is_needed else nullcontext():
         yield

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from loadsmith.errors import LoadsmithError, Unavailable
+from loadsmith.errors import LoadsmithError, Unavailable, Unreachable
 from loadsmith.sources.conversion import file_literal, local_rows
 from loadsmith.sources.csv_files import csv_select
 from loadsmith.sources.duckdb import typed_select
@@ -14,9 +14,11 @@ _NOT_READ = (".json", ".jsonl", ".ndjson", ".xls", ".xlsx", ".zip", ".gz")
 
 def read(folder: Path, request: Request) -> Extraction:
     pattern = request.plan.file
+    if not folder.is_dir():
+        raise Unreachable(f"The folder {folder} does not exist. Check the connection {request.plan.connection}.")
     # Editors and spreadsheets leave their lock files beside the real ones.
     files = sorted(file for file in folder.glob(pattern) if file.is_file() and file.name[0] not in ".~")
-    if not files and not (request.plan.allow_empty and folder.is_dir()):
+    if not files and not request.plan.allow_empty:
         raise Unavailable(
             f"No file matches {pattern} in {folder}. Deliver the file, or set allow_empty: true if it may be missing."
         )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from loadsmith.bundle.environment import Url
 from loadsmith.bundle.slots import bind
-from loadsmith.errors import Unavailable
+from loadsmith.errors import Unreachable
 from loadsmith.sources.request import Request
 from loadsmith.warehouses.dialect import Dialect
 
@@ -28,5 +28,5 @@ def origin_of(request: Request) -> str:
 
 def existing_file(url: Url, root: Path, request: Request) -> Path:
     if not (file := url.file(root)).is_file():
-        raise Unavailable(f"The database file {file} does not exist. Check the connection {request.plan.connection}.")
+        raise Unreachable(f"The database file {file} does not exist. Check the connection {request.plan.connection}.")
     return file

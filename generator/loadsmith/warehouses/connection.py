@@ -101,6 +101,10 @@ class Warehouse(ABC):
     @abstractmethod
     def _connect(self) -> AbstractContextManager[Session]: ...
 
+    @abstractmethod
+    def exclusive(self, name: str) -> AbstractContextManager[object]:
+        """Waits for a lock that outlasts sessions and transactions, but not its process."""
+
     @contextmanager
     def session(self) -> Iterator[Session]:
         """Connects, or shares the session that an outer block holds open."""

@@ -114,8 +114,14 @@ class Dialect(ABC):
         return f"ALTER TABLE {table} DROP COLUMN {self.quote(name)}"
 
     def retype_column(self, table: str, name: str, type_: str, *, keep_values: bool) -> str:
-        using = "" if keep_values else " USING NULL"
-        return f"ALTER TABLE {table} ALTER COLUMN {self.quote(name)} TYPE {type_}{using}"
+        using = f"CAST({self.quote(name)} AS {type_})" if keep_values else "NULL"
+        return f"ALTER TABLE {table} ALTER COLUMN {self.quote(name)} TYPE {type_} USING {using}"
+
+    def rename_column(self, table: str, name: str, new_name: str) -> str:
+        return f"ALTER TABLE {table} RENAME COLUMN {self.quote(name)} TO {self.quote(new_name)}"
+
+    def rename(self, table: str, new_name: str, *, stored: bool) -> str:
+        return f"ALTER {'TABLE' if stored else 'VIEW'} {table} RENAME TO {self.quote(new_name)}"
 
     def create_view(self, view: str, select: str) -> str:
         return f"CREATE OR REPLACE VIEW {view} AS\n{select}"

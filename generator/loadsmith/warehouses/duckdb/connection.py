@@ -65,6 +65,9 @@ class DuckDbWarehouse(Warehouse):
         self._file = file
         self._zone = zone
 
+    def exclusive(self, name: str) -> AbstractContextManager[object]:
+        return FileLock(f"{self._file}.{name.replace(' ', '.')}.lock")
+
     @contextmanager
     def _connect(self) -> Iterator[Session]:
         self._file.parent.mkdir(parents=True, exist_ok=True)

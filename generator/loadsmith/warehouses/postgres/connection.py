@@ -70,8 +70,7 @@ class PostgresSession(Session):
         return bool(self.fetch(f"SELECT 1 FROM pg_namespace WHERE nspname = {POSTGRES.literal(schema)}"))
 
     def lock(self, name: str, *, shared: bool = False) -> None:
-        number = int.from_bytes(hashlib.sha256(name.encode()).digest()[:7])
-        self.execute(f"SELECT pg_advisory_xact_lock{'_shared' if shared else ''}({number})")
+        self.execute(f"SELECT pg_advisory_xact_lock{'_shared' if shared else ''}({_lock_number(name)})")
 
     def copy_in(self, table: str, columns: Sequence[Column], rows: Rows) -> int:
         is_binary = isinstance(rows, BinaryCopy)
@@ -92,6 +91,8 @@ class PostgresSession(Session):
                 self.execute(f"DROP VIEW {POSTGRES.quote(schema)}.{POSTGRES.quote(name)}")
         yield
         for schema, name, definition, privileges in views:
+            if not self.describe(schema, name) and not definition:
+                continue  # the view itself was dropped for good
             grants = list(filter(None, privileges))
             self.execute("SAVEPOINT reshaping")
             try:
@@ -104,6 +105,10 @@ class PostgresSession(Session):
                         f"The view {schema}.{name} can't follow the change to {table}: {error}. "
                         "Change or drop that view first."
                     ) from error
+
+
+def _lock_number(name: str) -> int:
+    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:7])
 
 
 def _as_csv(rows: LocalRows, columns: Sequence[Column]) -> Iterator[bytes]:
@@ -130,6 +135,12 @@ class PostgresWarehouse(Warehouse):
         super().__init__()
         self._url = url
         self._zone = zone
+
+    @contextmanager
+    def exclusive(self, name: str) -> Iterator[None]:
+        with self._connect() as session:
+            session.execute(f"SELECT pg_advisory_lock({_lock_number(name)})")
+            yield
 
     @contextmanager
     def _connect(self) -> Iterator[Session]:

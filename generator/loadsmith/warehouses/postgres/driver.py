@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 from loadsmith.bundle.environment import Url
-from loadsmith.errors import DataFault, LoadsmithError, Unavailable, missing_extra
+from loadsmith.errors import DataFault, LoadsmithError, Unavailable, Unreachable, missing_extra
 from loadsmith.warehouses.postgres.dialect import PostgresDialect
 
 try:
@@ -34,7 +34,7 @@ _SETTINGS = {
 
 
 @contextmanager
-def explained(url: Url) -> Iterator[None]:
+def explained(url: Url, passing: type[Unavailable] = Unavailable) -> Iterator[None]:
     try:
         yield
     except psycopg.Error as error:
@@ -44,7 +44,7 @@ def explained(url: Url) -> Iterator[None]:
         if isinstance(error, psycopg.DataError | psycopg.IntegrityError):
             kind = DataFault
         elif isinstance(error, psycopg.OperationalError):
-            kind = Unavailable
+            kind = passing
         # The server never repeats a password, but the client does when it can't read a URL.
         # That is also why the driver's own exception is left out of the traceback.
         raise kind(message if error.sqlstate else url.scrub(message)) from None
@@ -56,8 +56,9 @@ def connect(url: Url, zone: str, *, read_only: bool = False) -> Iterator[Connect
     calls = ", ".join(
         f"set_config({POSTGRES.literal(name)}, {POSTGRES.literal(value)}, false)" for name, value in settings.items()
     )
-    with explained(url):
+    with explained(url, Unreachable):
         options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url.text)
-        with closing(psycopg.connect(autocommit=True, prepare_threshold=None, **options)) as connection:
-            connection.execute(f"SELECT {calls}")
-            yield connection
+        connection = psycopg.connect(autocommit=True, prepare_threshold=None, **options)
+    with explained(url), closing(connection):
+        connection.execute(f"SELECT {calls}")
+        yield connection

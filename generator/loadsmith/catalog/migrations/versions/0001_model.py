@@ -12,8 +12,8 @@ down_revision = None
 _TABLES = {
     "source": ("name", "connection schedule timezone owner description max_parallel retries"),
     "subject_area": ("name", "cutoff timezone deadline owner description"),
-    "entity": ("name", "pattern source subject_area table_name order_by owner description"),
-    "attribute": ("entity name", "position type description"),
+    "entity": ("name", "pattern source subject_area table_name order_by owner description renamed_from"),
+    "attribute": ("entity name", "position type description renamed_from"),
     "entity_key": ("entity position", "attribute"),
     "extract": (
         "entity",

@@ -1,0 +1,185 @@
+"""The commands that build releases and tell of them."""
+
+import os
+import subprocess
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from loadsmith.cli.options import EnvOption, JsonOption, ProjectOption, ScratchOption, Version
+from loadsmith.cli.output import COLOURS, REPORT_VARIABLE, say, say_json, say_table
+from loadsmith.errors import LoadsmithError, UsageError
+from loadsmith.project.settings import Project
+
+
+def build(
+    scratch: ScratchOption = False, project: ProjectOption = None, env: EnvOption = "dev", as_json: JsonOption = False
+) -> None:
+    """Freeze the model, its SQL and its DAGs into a release. An unchanged model makes no new version."""
+    from loadsmith.release.building import build_release
+
+    manifest, is_new = build_release(Project.open(project, env, scratch=scratch))
+    if as_json:
+        say_json({"version": manifest.version, "is_new": is_new})
+    elif is_new:
+        say("\n  ".join([f"Built release {manifest.version}.", *manifest.summary]), colour="green")
+    else:
+        say(f"Nothing has changed since release {manifest.version}.")
+
+
+def show_list(project: ProjectOption = None, env: EnvOption = "dev", as_json: JsonOption = False) -> None:
+    """Show the releases, which one is in each environment, and who put it there."""
+    from loadsmith.release.repository import Repository
+
+    opened = Project.open(project, env)
+    with Repository.open(opened) as repository:
+        manifests = [repository.manifest(version) for version in reversed(repository.versions())]
+        logs = {name: repository.log(name) for name in (*opened.settings.promotion, *repository.environments())}
+    if as_json:
+        releases = [
+            {key: getattr(each, key) for key in ("version", "digest", "built_by", "built_at", "summary")}
+            for each in manifests
+        ]
+        say_json({"releases": releases, "environments": {name: log[-1] if log else None for name, log in logs.items()}})
+        return
+    if not manifests:
+        say("No release has been built. Build one with `loadsmith release build`.")
+        return
+    say_table(
+        ("Release", "Built", "By", "Changes"),
+        ((each.version, each.built_at, each.built_by, "; ".join(each.summary)[:100]) for each in manifests),
+    )
+    say()
+    say_table(
+        ("Environment", "Release", "Since", "By", "How"),
+        (
+            (name, *((log[-1].version, log[-1].at, log[-1].by, log[-1].action) if log else ("none", "", "", "")))
+            for name, log in logs.items()
+        ),
+    )
+
+
+def diff(
+    old: Annotated[str | None, typer.Argument(metavar="[OLD]", help="Default: the one before NEW.")] = None,
+    new: Annotated[str | None, typer.Argument(metavar="[NEW]", help="Default: the latest.")] = None,
+    project: ProjectOption = None,
+    env: EnvOption = "dev",
+    as_json: JsonOption = False,
+) -> None:
+    """Show the entities, schedules, DAGs and SQL that differ between two releases."""
+    from loadsmith.release.comparing import compare
+    from loadsmith.release.repository import Repository
+
+    with Repository.open(Project.open(project, env)) as repository:
+        after = repository.read(new or "latest", verify=False)
+        old = old or next((each for each in reversed(repository.versions()) if int(each) < int(after.version)), None)
+        before = repository.read(old, verify=False) if old else None
+    items = compare(before.files if before else {}, after.files).items
+    if as_json:
+        say_json({"old": before and before.version, "new": after.version, "changes": items})
+        return
+    say(
+        f"From {f'release {before.version}' if before else 'nothing'} to release {after.version}:"
+        + " no change." * (not items),
+        bold=True,
+    )
+    for item in items:
+        say(
+            f"{item.change:<8} {item.kind} {item.name}"
+            + (f": {item.detail}" if item.detail and item.kind != "SQL" else ""),
+            colour=COLOURS.get(item.change),
+        )
+        for line in item.detail.splitlines() if item.kind == "SQL" else ():
+            say(f"    {line}", colour={"+": "green", "-": "red"}.get(line[:1]))
+
+
+def test(
+    version: Version = "latest",
+    scratch: ScratchOption = False,
+    project: ProjectOption = None,
+    env: Annotated[
+        str | None, typer.Option("--env", metavar="NAME", help="Try the SQL for this environment's warehouse only.")
+    ] = None,
+) -> None:
+    """Import a release's DAG files, and try its SQL on an empty warehouse of each kind."""
+    from loadsmith.release.repository import Repository
+    from loadsmith.release.trial import import_faults, sql_faults
+
+    opened = Project.open(project, env or "dev", scratch=scratch)
+    with Repository.open(opened) as repository:
+        release = repository.read(version)
+    environments = [each.environment for each in ([opened] if env else opened.released_to)]
+    # A pull request has no business on a shared server, even in a transaction.
+    by_dialect = {
+        each.dialect: each for each in reversed(environments) if env or not scratch or each.dialect == "duckdb"
+    }
+    faults = import_faults(release, environments[0])
+    faults += (fault for environment in by_dialect.values() for fault in sql_faults(release, environment))
+    if faults:
+        raise LoadsmithError("\n".join([f"Release {release.version} failed its test:", *faults]))
+    tried = f", and its SQL runs on {' and '.join(sorted(by_dialect))}" if by_dialect else ""
+    say(f"The DAG files of release {release.version} import{tried}.")
+
+
+def export(
+    version: Version,
+    out: Annotated[Path, typer.Option("--out", metavar="DIR", help="Gets a folder named after the release.")],
+    project: ProjectOption = None,
+    env: EnvOption = "dev",
+) -> None:
+    """Write a release's files, to archive or to read."""
+    from loadsmith.bundle.files import encode
+    from loadsmith.release.contents import MANIFEST, write_files
+    from loadsmith.release.repository import Repository
+
+    with Repository.open(Project.open(project, env)) as repository:
+        release = repository.read(version)
+    folder = out / f"{release.manifest.project}-{release.version}"
+    write_files(folder, release.files | {MANIFEST: encode(vars(release.manifest), indent=2).encode()})
+    say(f"Wrote {folder}")
+
+
+def notify(
+    result: Literal["success", "failure", "aborted"], project: ProjectOption = None, env: EnvOption = "dev"
+) -> None:
+    """Tell Slack how a build ended, with what its commands reported and whose commit it was."""
+    from loadsmith.alerts import slack
+    from loadsmith.alerts.incidents import Message
+
+    report = Path(os.environ.get(REPORT_VARIABLE, ""))
+    told = report.read_text("utf-8") if report.is_file() else ""
+    if report.is_file():
+        report.unlink()
+    try:
+        opened = Project.open(project, env)
+        if not opened.environment.slack:
+            raise UsageError(f"The environment {env} names no Slack")
+        last = subprocess.run(
+            ["git", "log", "-1", "--format=%an%n%h %s"], cwd=opened.root, capture_output=True, text=True
+        )
+        author, _, commit = last.stdout.strip().partition("\n")
+        verb = {"success": "succeeded", "failure": "failed", "aborted": "was aborted"}[result]
+        title = f"{opened.settings.name}: the build {verb}"
+        facts = {"Commit": commit, "Author": author} if author else {}
+        is_failure = result == "failure"
+        message = Message(
+            title,
+            facts,
+            told.strip(),
+            [author] * bool(author),
+            os.environ.get("BUILD_URL", ""),
+            "loadsmith validate" * is_failure,
+        )
+        slack.post(opened.environment, "", message)
+        say("Told Slack.")
+    except (LoadsmithError, OSError) as error:
+        # The build's result stands, whether or not anyone could be told.
+        say(f"{str(error).rstrip('.')}. Nobody was told.", colour="yellow")
+
+
+def changed(project: ProjectOption = None, env: EnvOption = "dev") -> None:
+    """Print yes if the metadata DB differs from the latest release, and from when this was last asked."""
+    from loadsmith.release.building import has_unreleased_edit
+
+    say("yes" if has_unreleased_edit(Project.open(project, env)) else "no")

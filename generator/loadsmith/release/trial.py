@@ -1,0 +1,88 @@
+"""Tests a release before it goes anywhere: its DAG files import, and its SQL runs on an empty warehouse."""
+
+import json
+import os
+import secrets
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from loadsmith.bundle.environment import LEDGER_SCHEMA, Environment
+from loadsmith.bundle.plan import BATCH, LANDING
+from loadsmith.errors import DataFault, LoadsmithError, Unavailable, missing_extra
+from loadsmith.release.contents import Release, write_files
+from loadsmith.runtime.context import Runtime
+from loadsmith.runtime.schema import stand_in_values
+from loadsmith.runtime.tables import Site
+from loadsmith.warehouses.connection import Session
+
+# Between them, these run every step of every pattern.
+_FLAGS = ({"full", "replacing", "shared", "redefined", "rereading"}, {"amending", "repeats", "restaged", "redefined"})
+
+
+def import_faults(release: Release, environment: Environment) -> list[str]:
+    if not find_spec("airflow"):
+        raise missing_extra("Testing a release's DAG files", "airflow")
+    with TemporaryDirectory(prefix="loadsmith-") as folder:
+        write_files(dags := Path(folder, "dags"), release.deployed(environment))
+        outside = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")}
+        command = [sys.executable, "-m", "loadsmith.airflow.import_check", str(dags), report := f"{folder}/faults.json"]
+        done = subprocess.run(command, env=outside | {"AIRFLOW_HOME": folder}, capture_output=True, text=True)
+        if done.returncode:
+            raise LoadsmithError(f"Airflow could not be started to import the DAG files: {done.stderr[-2000:]}")
+        return [f"{name} does not import: {fault}" for name, fault in json.loads(Path(report).read_text()).items()]
+
+
+def sql_faults(release: Release, environment: Environment) -> Iterator[str]:
+    """DuckDB gets a new file. A server gets schemas of their own, in transactions that are all rolled back."""
+    nonce = f"trial_{secrets.token_hex(4)}"
+    with TemporaryDirectory(prefix="loadsmith-") as folder:
+        warehouse = f"duckdb:///{folder}/trial.duckdb" if environment.dialect == "duckdb" else environment.warehouse
+        schemas = {layer: f"{nonce}_{layer}" for layer in environment.schemas}
+        runtime = release.runtime(replace(environment, name=nonce, warehouse=warehouse, schemas=schemas))
+        shapes: dict[str, dict[str, str]] = {}
+        with runtime.warehouse.session() as session:
+            for node in runtime.graph.loads.values():
+                if all(runtime.graph.loads[load].entity in shapes for load in node.inputs):
+                    try:
+                        for flags in _FLAGS:
+                            _try_load(runtime, session, node.id, flags, shapes)
+                    except Unavailable:
+                        raise
+                    except LoadsmithError as error:
+                        yield f"{node.id} fails on {environment.dialect}: {str(error).replace(f'{nonce}_', '')}"
+
+
+def _try_load(
+    runtime: Runtime, session: Session, load: str, flags: set[str], shapes: dict[str, dict[str, str]]
+) -> None:
+    node, plan, dialect = runtime.graph.loads[load], runtime.bundle.plan(load), session.dialect
+    values = stand_in_values(runtime)
+    session.execute("BEGIN")
+    try:
+        for schema in (LEDGER_SCHEMA, *runtime.environment.schemas.values()):
+            if not session.has_schema(schema):
+                session.execute(dialect.create_schema(schema))
+        if not (ledger := runtime.ledger(session)).exists():
+            ledger.create()
+        for entity, read in {runtime.graph.loads[each].entity: each for each in node.inputs}.items():
+            session.execute(dialect.create_table(runtime.table_name(runtime.bundle.plan(read).table), shapes[entity]))
+        site = Site(runtime, session, node.entity, plan, [])
+        shapes[node.entity] = types = site.wanted_types(values)
+        if plan.pattern != "view":
+            site.shape(values)
+        if plan.kind == "changes":
+            landed = {name: types[name] for name in (*(column.name for column in plan.own_columns), BATCH)}
+            session.execute(dialect.create_table(LANDING, landed, temporary=True))
+        # With no rows, a sum is NULL and a count is zero. What follows from that says nothing of the SQL.
+        with suppress(DataFault):
+            for step in plan.steps:
+                if step.applies(flags):
+                    (session.execute if step.kind == "run" else session.fetch)(runtime.bound(step.sql, values))
+    finally:
+        session.execute("ROLLBACK")

@@ -1,0 +1,208 @@
+"""Compares a whole bundle with the warehouse, and brings the warehouse to it: `plan` and `apply`."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from loadsmith.bundle.plan import KEYED_PATTERNS, undo_table_name
+from loadsmith.errors import LoadsmithError
+from loadsmith.runtime.changes import Change, is_wider
+from loadsmith.runtime.context import Runtime
+from loadsmith.runtime.renames import carry, pending_renames
+from loadsmith.runtime.tables import Site
+from loadsmith.runtime.transform import define_view
+from loadsmith.runtime.views import reshaping
+from loadsmith.warehouses.connection import Session
+
+
+class NotApproved(LoadsmithError):
+    def __init__(self, changes: Iterable[Change]) -> None:
+        refused = list(changes)
+        lines = [f"  {change.name}: {change.text}" for change in refused]
+        names = ",".join(dict.fromkeys(change.name for change in refused))
+        mend = f"For a rename, add renamed_from to the model. Otherwise approve each by name: --approve {names}"
+        super().__init__("\n".join(["Nothing was changed. These steps lose data or change a key:", *lines, mend]))
+
+
+def plan_schema(runtime: Runtime) -> list[Change]:
+    """Changes nothing."""
+    with runtime.warehouse.session() as session:
+        if not (ledger := runtime.ledger(session)).exists():
+            return [_creation(entity) for entity in runtime.graph.entity_loads]
+        changes, renamed = list[Change](), set[str]()
+        for entity in runtime.graph.entity_loads:
+            site = _site(runtime, session, entity)
+            renamed.add(renames.owned.entity if (renames := pending_renames(site)) else "")
+            changes += _entity_changes(site)
+        for owned in ledger.all_owned():
+            is_gone = owned.entity not in runtime.graph.entity_loads and owned.entity not in renamed
+            if is_gone and session.describe(owned.table_schema, owned.table_name):
+                changes.append(Change(owned.entity, "", "drop", "drop it, as the model no longer has it"))
+    return changes
+
+
+def require_approval(changes: Iterable[Change], approved: Collection[str]) -> None:
+    if refused := [change for change in changes if change.needs_approval and change.name not in approved]:
+        raise NotApproved(refused)
+
+
+def apply_schema(runtime: Runtime, changes: list[Change], entities: Collection[str]) -> None:
+    """Makes these entities' changes, each entity's in one transaction."""
+    graph = runtime.graph
+    renamed = {node.id for change in changes if change.kind == "rename" for node in graph.entity_loads[change.entity]}
+    # A view names what it reads, so it is defined anew when that is renamed.
+    reading_renamed = {graph.loads[load].entity for load in graph.downstream(renamed)}
+    by_entity: dict[str, list[Change]] = {}
+    for change in changes:
+        by_entity.setdefault(change.entity, []).append(change)
+    # A view that could not follow a change to what it reads is made again here.
+    readers = {
+        graph.loads[load].entity
+        for load in graph.downstream(n.id for e in by_entity for n in graph.entity_loads.get(e, ()))
+    }
+    removed = [entity for entity in by_entity if entity not in graph.entity_loads]
+    with runtime.warehouse.session() as session:
+        runtime.prepare(session, runtime.environment.schemas)
+        for entity in (*graph.entity_loads, *_readers_first(runtime, session, removed)):
+            if entity in entities and (entity in by_entity or entity in readers):
+                with session.transaction():
+                    runtime.lock(session, entity)
+                    if entity in removed:
+                        _drop(runtime, session, entity)
+                    else:
+                        site = _site(runtime, session, entity)
+                        _apply(site, by_entity.get(entity, []), redefines=entity in reading_renamed)
+
+
+def _site(runtime: Runtime, session: Session, entity: str) -> Site:
+    return Site(runtime, session, entity, runtime.bundle.plan(runtime.graph.entity_loads[entity][0].id), [])
+
+
+def _creation(entity: str) -> Change:
+    return Change(entity, "", "create", "create it")
+
+
+def _entity_changes(site: Site) -> Iterator[Change]:
+    plan, entity, dialect = site.plan, site.entity, site.session.dialect
+    if renames := pending_renames(site):
+        yield from renames.changes(entity)
+        relation, contract = renames.relation, renames.contract
+        actual, recorded = renames.renamed(relation.columns), renames.renamed(renames.owned.columns)
+    elif site.relation:
+        site.refuse_foreign()
+        relation, contract, actual = site.relation, site.broken_contract, site.relation.columns
+        recorded = site.owned.columns if site.owned else {}
+    else:
+        yield replace(_creation(entity), text="create it again, as it is gone") if site.owned else _creation(entity)
+        return
+    if contract not in ("", plan.contract):
+        now = plan.contract or plan.pattern
+        if plan.pattern not in KEYED_PATTERNS or not contract.startswith(plan.pattern):
+            yield Change(entity, "", "restart", f"drop its rows, to change it from {contract} to {now}")
+            return
+        yield Change(entity, "", "rekey", f"change its key, from {contract} to {now}")
+    if not relation.is_view and plan.pattern != "view":
+        # A type that only the query can tell is its load's business.
+        wanted = {
+            c.name: dialect.type_name(c.type) if c.type else actual.get(c.name, "its query gives it")
+            for c in plan.table.columns
+        }
+        yield from site.changes(plan.table, actual, wanted, recorded)
+
+
+def _apply(site: Site, changes: list[Change], *, redefines: bool) -> None:
+    if renames := pending_renames(site):
+        carry(site, renames)
+    for change in changes:
+        if change.needs_approval:
+            _make_approved(site, change)
+            site.look()
+    if any(
+        change.kind in ("rekey", "restart") or (change.kind == "retype" and not _is_tolerated(site, change))
+        for change in _entity_changes(site)
+    ):
+        return  # its loads refuse to run until that step is approved
+    site.claim()
+    if site.plan.pattern != "view":
+        site.shape(stand_in_values(site.runtime), is_loading=False)
+    elif redefines or not site.relation:
+        define_view(site)
+    for statement in site.closing_statements:
+        site.session.execute(statement)
+
+
+def _is_tolerated(site: Site, change: Change) -> bool:
+    """A column that is wider than the plan asks for still takes its values."""
+    [wanted] = [column.type for column in site.plan.table.columns if column.name == change.column]
+    return site.relation is not None and is_wider(site.relation.columns[change.column], str(wanted))
+
+
+def stand_in_values(runtime: Runtime) -> dict[str, str]:
+    """For the slots of SQL that is run only to see its shape, or whether it runs at all."""
+    literal = runtime.dialect.literal
+    return (
+        dict.fromkeys(("window_start", "window_end", "tick"), literal(datetime.now(UTC)))
+        | dict.fromkeys(("first_batch", "last_batch", "batch", "base", "refused_batch", "tick_in_microseconds"), "0")
+        | {"only_in_source": literal(False), "is_new": literal(True), "last_load": literal("")}
+    )
+
+
+def _make_approved(site: Site, change: Change) -> None:
+    session, dialect, owned = site.session, site.session.dialect, site.owned
+    if not owned or not site.relation:
+        return
+    if change.kind == "restart":
+        _drop(site.runtime, session, site.entity)
+        return
+    if change.kind == "rekey":
+        _check_new_key(site)
+        site.ledger.save_owned(replace(owned, contract=site.plan.contract))
+        return
+    site.alter(site.table, [change.statement])
+    for helper in site.plan.tables[1:]:
+        if session.describe(site.runtime.environment.schemas[helper.layer], helper.name):
+            wanted = site.wanted_types(stand_in_values(site.runtime)).get(change.column)
+            name = site.runtime.table_name(helper)
+            session.execute(
+                dialect.retype_column(name, change.column, wanted, keep_values=True)
+                if wanted
+                else dialect.drop_column(name, change.column)
+            )
+    site.ledger.save_owned(replace(owned, columns={n: t for n, t in owned.columns.items() if n != change.column}))
+
+
+def _check_new_key(site: Site) -> None:
+    names = site.session.dialect.names(site.plan.key)
+    is_null = " OR ".join(f"{site.session.dialect.quote(name)} IS NULL" for name in site.plan.key)
+    rows = f"{site.table} WHERE {'is_current' if site.plan.pattern == 'history' else 'TRUE'}"
+    is_missing = site.relation and not site.relation.columns.keys() >= set(site.plan.key)
+    if is_missing or site.session.fetch(
+        f"SELECT 1 FROM {rows} GROUP BY {names} HAVING COUNT(*) > 1 OR {is_null} LIMIT 1"
+    ):
+        raise LoadsmithError(
+            f"The rows of {site.entity} are not told apart by {', '.join(site.plan.key)}. "
+            "Fill those columns first, or drop the table to start over."
+        )
+
+
+def _readers_first(runtime: Runtime, session: Session, removed: list[str]) -> list[str]:
+    """Views, and of those the later layers first, as they may read the others."""
+
+    def is_view(entity: str) -> bool:
+        owned = runtime.ledger(session).owned(entity)
+        return bool(owned and (found := session.describe(owned.table_schema, owned.table_name)) and found.is_view)
+
+    return sorted(removed, key=lambda entity: (not is_view(entity), not entity.startswith("publish."), entity))
+
+
+def _drop(runtime: Runtime, session: Session, entity: str) -> None:
+    ledger, dialect = runtime.ledger(session), session.dialect
+    if not (owned := ledger.owned(entity)):
+        return
+    undo = dialect.fit_name(undo_table_name(entity.partition(".")[0], owned.table_name))
+    for schema, name in ((owned.table_schema, owned.table_name), (runtime.environment.schemas["stage"], undo)):
+        if found := session.describe(schema, name):
+            table = f"{dialect.quote(schema)}.{dialect.quote(name)}"
+            with reshaping(runtime, session, entity, table, [], is_needed=entity in runtime.graph.entity_loads):
+                session.execute(dialect.drop(table, stored=not found.is_view))
+    ledger.forget(entity)
