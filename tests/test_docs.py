@@ -41,4 +41,6 @@ def test_every_link_leads_to_a_page_and_a_heading():
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
         for file, anchor in re.findall(r"\]\(([\w./-]+\.md)(?:#([\w-]+))?\)", page.read_text()):
             headings = re.findall(r"^#+ (.*)", (page.parent / file).read_text(), re.MULTILINE)
-            assert not anchor or anchor in (heading.lower().replace(" ", "-") for heading in headings), (page, file)
+            assert not anchor or anchor in (
+                heading.lower().replace(" ", "-").replace(".", "") for heading in headings
+            ), (page, file)

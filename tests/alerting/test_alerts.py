@@ -46,6 +46,29 @@ def test_a1_one_source_down_is_one_message_and_retry_after_is_obeyed(lab, slack)
     assert slack.request_times[1] - slack.request_times[0] >= 1
 
 
+def test_a_second_outage_is_told_although_a_load_failed_in_between(lab, slack):
+    model(lab, {"a": "0 2 * * *"}, {})
+    lab.write("metadata/more.yaml", json.dumps({"entities": [stage("missing") | {"source": "a"}]}))
+    lab.environment(slack=slack.settings)
+    for day, (old, new) in enumerate([("crm.db", "away"), ("away", "crm.db"), ("crm.db", "away")], 1):
+        (lab.root / old).rename(lab.root / new)
+        lab.run(d(day), expect=1)
+    down = "The source a can't be reached"
+    titles = [message["text"].removeprefix("acme dev: ") for message in slack.messages]
+    assert titles == [down, "stage.missing failed", "recovered", down]
+    assert "stage.missing" not in slack.texts[2]
+
+
+def test_a_failing_load_that_leaves_the_model_has_not_recovered(lab, slack):
+    model(lab, TWO, {})
+    lab.environment(slack=slack.settings)
+    break_source(lab, "hr")
+    lab.run(d(1), expect=1)
+    model(lab, {"orders": "0 2 * * *"}, {})
+    lab.run(d(2))
+    assert (len(slack.messages), lab.rows("loadsmith.alert")) == (1, [])
+
+
 def test_many_causes_at_once_do_not_flood_the_channel(lab, slack):
     fill(lab, other=[])
     model_of(lab, *(stage(f"t{number}") for number in range(20)))
@@ -133,7 +156,7 @@ def test_a_warehouse_that_is_down_is_told_once(tmp_path, slack):
     lab.environment(slack=slack.settings)
     for _ in range(2):
         lab.run(d(1), expect=1)
-    assert [message["text"] for message in slack.messages] == ["acme dev: the warehouse can't be reached"]
+    assert [message["text"] for message in slack.messages] == ["acme dev: the warehouse can't be used"]
 
 
 def test_a_token_written_in_the_settings_reaches_no_dag_folder(lab, slack):

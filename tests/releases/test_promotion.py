@@ -217,6 +217,69 @@ def test_an_unapproved_drop_changes_nothing_and_an_approved_one_is_made(dw):
     assert "dw.t.city is back, but its values are not" in dw.cli("rollback")
 
 
+def test_an_approved_step_that_the_rows_do_not_allow_leaves_the_old_release(dw):
+    three_environments(dw).release()
+    run_deployed(dw, d(1))
+    load = {"from": "stage.c", "map": {"city": "length(city)"}}
+    model(dw, incremental("c", "id"), entity("merge", load, columns=COLUMNS | {"city": "bigint"}))
+    assert "Nothing was changed" in dw.release(approve="dw.t.city", expect=1)
+    assert (dw.deployed(), loaded(dw)) == ("1", [(1, "a")])
+    dw.cli("promote", "2", "--to", "test", expect=1)
+
+
+def test_rollbacks_follow_a_chain_of_renames_back(dw):
+    three_environments(dw).release()
+    run_deployed(dw, d(1))
+    as_town = {"from": "stage.c", "map": {"town": "city"}}
+    reused = {"id": "bigint", "town": "text", "city": "text"}
+    for later in (
+        entity("merge", as_town, name="dw.u", renamed_from="dw.t", columns=RENAMED),
+        entity("merge", as_town, name="dw.v", renamed_from="dw.u", columns=reused),
+        entity("merge", as_town, name="dw.v", table="elsewhere", columns=reused),
+    ):
+        model(dw, incremental("c", "id"), later)
+        dw.release()
+    assert dw.rows("dw.elsewhere", "town, city") == [("a", None)]
+    for _ in range(3):
+        dw.cli("rollback")
+    run_deployed(dw, d(2))
+    assert dw.rows("dw.t", "id, city, _tick") == [(1, "a", d(1))]
+
+
+def test_a_view_changes_with_a_promotion_and_back_with_a_rollback(dw):
+    three_environments(dw)
+    for city in ("city", "'wrong'"):
+        model(dw, stage("c"), entity("view", {"from": "stage.c", "map": {"city": city}}))
+        dw.release()
+        if city == "city":
+            run_deployed(dw, d(1))
+    assert loaded(dw) == [(1, "wrong")]
+    dw.cli("rollback")
+    assert loaded(dw) == [(1, "a")]
+
+
+def test_replace_becomes_history_by_approval(dw):
+    three_environments(dw)
+    model(dw, stage("c"), entity("replace", "c"))
+    dw.release()
+    run_deployed(dw, d(1))
+    model(dw, stage("c"), entity("history", "c"))
+    dw.release(expect=1)
+    dw.release(approve="dw.t")
+    run_deployed(dw, d(2))
+    assert dw.rows("dw.t", "city, valid_from") == [("a", d(2))]
+
+
+def test_run_uses_the_promoted_release_past_the_first_environment(lab):
+    three_environments(lab).release("dev", "test")
+    mapped(lab, "upper(city)")
+    lab.run(d(1), "--env", "test")
+    lab.run(d(1), "--promoted")
+    assert loaded(lab, "test_dw.t") == loaded(lab) == [(1, "a")]
+    lab.run(d(1))
+    assert loaded(lab) == [(1, "A")]
+
+
 KILLED_AT_A_STEP = """
 import os, sys
 from loadsmith.cli.main import main

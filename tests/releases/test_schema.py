@@ -52,7 +52,7 @@ def test_p3_renamed_from_keeps_the_data_of_columns_and_entities(dw, pattern, com
     )
     view = entity("view", {"from": "dw.u"}, name="dw.v", columns=None)
     model(dw, incremental("c", "id") | {"name": "stage.e", "renamed_from": "stage.c"}, renamed, view)
-    assert {kind for kind, _ in planned(dw)} == {"rename"}
+    assert [step for step in planned(dw) if step[0] != "rename"] == [("redefine", "dw.v")]
     if command == "apply":
         dw.cli("apply")
         assert dw.rows("dw.v", "no, town") == [(1, "a")]

@@ -58,7 +58,8 @@ class Airflow:
         """Has the scheduler start a run that its timetable had planned for that moment."""
         columns = ("", "_create_after", "_data_interval_start", "_data_interval_end")
         planned = ", ".join(f"next_dagrun{column} = '{moment:%Y-%m-%d %H:%M:%S}.000000'" for column in columns)
-        self.select(f"DELETE FROM dag_run WHERE dag_id = '{dag}'")
+        for table in ("task_instance", "dag_run"):
+            self.select(f"DELETE FROM {table} WHERE dag_id = '{dag}'")
         self.select(f"UPDATE dag SET {planned} WHERE dag_id = '{dag}'")
 
     def logs(self, dag, task):

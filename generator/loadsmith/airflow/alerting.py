@@ -29,9 +29,9 @@ def lost_task_reporter(project: str, dags_folder: Path) -> Callable[[Context], N
         from loadsmith.runtime.deployed import deployed_runtime
         from loadsmith.runtime.loads import record_lost_loads
 
-        runtime, run = deployed_runtime(dags_folder, project, print), context["dag_run"]
+        runtime, run = deployed_runtime(dags_folder, project, print), context.get("dag_run")
         if runtime.environment.slack:
-            record_lost_loads(runtime, context["dag"].task_ids, run.start_date or run.run_after)
+            record_lost_loads(runtime, context["dag"].task_ids, (run and run.start_date) or datetime.now(UTC))
             notify(runtime, print)
 
     return report

@@ -43,6 +43,11 @@ def place(runtime: Runtime) -> str:
     return f"{runtime.graph.project} {runtime.environment.name}"
 
 
+def command_for(runtime: Runtime, *words: str) -> str:
+    environment = runtime.environment
+    return " ".join(["loadsmith", *words, "--env", environment.name, *["--promoted"] * bool(environment.release)])
+
+
 def route_of(runtime: Runtime, kind: str, name: str) -> str:
     """A source or area with no Slack settings of its own shares the environment's, and its messages."""
     return f"{kind} {name}" if name in (runtime.environment.slack or {}).get(kind, {}) else ""
@@ -76,7 +81,7 @@ def failures(runtime: Runtime, states: States) -> Iterator[Incident]:
             "Areas held back": listed(areas) or "none",
         }
         owners = sorted({graph.loads[load].owner for load in loads} - {""})
-        command = f"loadsmith run {' '.join(selectors)} --env {runtime.environment.name}"
+        command = command_for(runtime, "run", *selectors)
         yield Incident(
             cause,
             route,
@@ -97,6 +102,6 @@ def missed_deadlines(runtime: Runtime, states: States, now: datetime) -> Iterato
                 {"Environment": runtime.environment.name, "Cutoff": show_time(cutoff, graph.zone)},
                 waiting or "All that it needs is in, but its DAG has not published it. Is that DAG paused?",
                 list(filter(None, [graph.area_owners.get(area)])),
-                command=f"loadsmith status {area} --env {runtime.environment.name}",
+                command=command_for(runtime, "status", area),
             )
             yield Incident(f"{LATE}{area} {cutoff.isoformat()}", route_of(runtime, "areas", area), loads, message)

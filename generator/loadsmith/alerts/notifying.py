@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -14,7 +14,7 @@ from tempfile import gettempdir
 from filelock import FileLock
 
 from loadsmith.alerts import slack
-from loadsmith.alerts.incidents import LATE, Incident, Message, failures, listed, missed_deadlines, place
+from loadsmith.alerts.incidents import LATE, Incident, Message, command_for, failures, listed, missed_deadlines, place
 from loadsmith.errors import LoadsmithError
 from loadsmith.runtime.context import Runtime
 from loadsmith.runtime.ledger import Ledger
@@ -24,6 +24,7 @@ from loadsmith.runtime.records import Alert
 _WAREHOUSE_DOWN_EVERY_SECONDS = 3600
 # Past this many at once, the rest go out as one list.
 _MESSAGES_AT_ONCE = 5
+_ERROR_START = 100
 
 
 def notify(runtime: Runtime, tell: Callable[[str], object], now: datetime | None = None) -> bool:
@@ -50,16 +51,21 @@ def _tell_incidents(runtime: Runtime, tell: Callable[[str], object], now: dateti
             alerts = _raise(ledger, incidents)
     if (marker := _outage_marker(runtime)).exists():
         with suppress(LoadsmithError):
-            slack.post(runtime.environment, "", Message(f"{place(runtime)}: the warehouse can be reached again"))
+            slack.post(runtime.environment, "", Message(f"{place(runtime)}: the warehouse can be used again"))
             marker.unlink(missing_ok=True)
 
     present = {(incident.subject, incident.route) for incident in incidents}
     is_whole = True
     for route in dict.fromkeys(alert.route for alert in alerts):
         own = [alert for alert in alerts if alert.route == route]
-        ended = [alert for alert in own if (alert.subject, route) not in present and _is_over(alert, states)]
+        absent = (alert for alert in own if (alert.subject, route) not in present)
+        ended = [
+            (alert, names) for alert in absent if (names := _recovered(alert, states, runtime.graph.loads)) is not None
+        ]
         try:
-            _deliver(runtime, route, [alert for alert in own if not alert.sent_at], ended)
+            _send(runtime, route, [alert for alert in own if not alert.sent_at])
+            if ended:
+                _close(runtime, route, ended)
         except LoadsmithError as error:
             tell(f"{str(error).rstrip('.')}. The alert is kept, and goes out later.")
             is_whole = False
@@ -80,39 +86,47 @@ def _raise(ledger: Ledger, incidents: list[Incident]) -> list[Alert]:
     return ledger.alerts()
 
 
-def _is_over(alert: Alert, states: States) -> bool:
-    """A load that now fails for another cause has not recovered, and one that left the model is past caring."""
-    present = [states[load] for load in alert.loads if load in states]
-    if alert.subject.startswith(LATE):
-        cutoff = datetime.fromisoformat(alert.subject.rpartition(" ")[2])
-        return bool(present) and all(state.tick and state.tick >= cutoff for state in present)
-    return not any(state.error for state in present)
+def _recovered(alert: Alert, states: States, loads: Collection[str]) -> list[str] | None:
+    """For an alert whose incident was not found: the loads or the area that are well again, or None if it goes on.
+
+    A load that now fails for another cause has an alert of its own, and one that left the model is past caring.
+    """
+    present = {load: states.get(load) for load in alert.loads if load in loads}
+    if not alert.subject.startswith(LATE):
+        return [load for load, state in present.items() if state and not state.error]
+    _, area, cutoff = alert.subject.split()
+    if all(state and state.tick and state.tick >= datetime.fromisoformat(cutoff) for state in present.values()):
+        return [area] if present else []
+    return None
 
 
-def _deliver(runtime: Runtime, route: str, unsent: list[Alert], ended: list[Alert]) -> None:
+def _send(runtime: Runtime, route: str, unsent: list[Alert]) -> None:
     """Slack is called with the warehouse closed, as an embedded one would keep every task waiting."""
     singly, together = unsent[:_MESSAGES_AT_ONCE], unsent[_MESSAGES_AT_ONCE:]
     for alerts in (*([alert] for alert in singly), *filter(None, [together])):
         messages = [Message(**json.loads(alert.message)) for alert in alerts]
-        digest = Message(
-            f"{place(runtime)}: {len(alerts)} more alerts", detail="\n".join(each.title for each in messages)
-        )
-        slack.post(runtime.environment, route, messages[0] if len(alerts) == 1 else digest)
+        slack.post(runtime.environment, route, messages[0] if len(alerts) == 1 else _as_one(runtime, messages))
         with runtime.warehouse.session() as session, session.transaction():
             for alert in alerts:
                 runtime.ledger(session).save_alert(replace(alert, sent_at=datetime.now(UTC)))
-    if ended:
-        areas = list(dict.fromkeys(alert.subject.split()[1] for alert in ended if alert.subject.startswith(LATE)))
-        loads = list(
-            dict.fromkeys(load for alert in ended if not alert.subject.startswith(LATE) for load in alert.loads)
-        )
-        facts = {"Loaded again": listed(loads), "Published": listed(areas)}
-        slack.post(
-            runtime.environment, route, Message(f"{place(runtime)}: recovered", {k: v for k, v in facts.items() if v})
-        )
-        with runtime.warehouse.session() as session, session.transaction():
-            for alert in ended:
-                runtime.ledger(session).remove_alert(alert)
+
+
+def _as_one(runtime: Runtime, messages: list[Message]) -> Message:
+    lines = (f"{each.title.partition(': ')[2]}: {' '.join(each.detail.split())[:_ERROR_START]}" for each in messages)
+    owners = sorted({owner for each in messages for owner in each.owners})
+    title = f"{place(runtime)}: {len(messages)} more alerts"
+    return Message(title, {}, "\n".join(lines), owners, messages[0].link, command_for(runtime, "status"))
+
+
+def _close(runtime: Runtime, route: str, ended: list[tuple[Alert, list[str]]]) -> None:
+    facts: dict[str, list[str]] = {}
+    for alert, names in ended:
+        facts.setdefault("Published" if alert.subject.startswith(LATE) else "Loaded again", []).extend(names)
+    if told := {fact: listed(list(dict.fromkeys(names))) for fact, names in facts.items() if names}:
+        slack.post(runtime.environment, route, Message(f"{place(runtime)}: recovered", told))
+    with runtime.warehouse.session() as session, session.transaction():
+        for alert, _ in ended:
+            runtime.ledger(session).remove_alert(alert)
 
 
 def _outage_marker(runtime: Runtime) -> Path:
@@ -125,11 +139,11 @@ def _outage_marker(runtime: Runtime) -> Path:
 def _tell_of_warehouse(runtime: Runtime, error: LoadsmithError, tell: Callable[[str], object]) -> None:
     marker, name = _outage_marker(runtime), runtime.environment.name
     message = Message(
-        f"{place(runtime)}: the warehouse can't be reached",
+        f"{place(runtime)}: the warehouse can't be used",
         {"Environment": name, "Areas held back": listed(sorted(runtime.graph.areas)) or "none"},
         str(error),
         link=runtime.caller.log_url,
-        command=f"loadsmith run --env {name}",
+        command=command_for(runtime, "run"),
     )
     try:
         with FileLock(f"{marker}.lock"):

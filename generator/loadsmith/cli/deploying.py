@@ -7,12 +7,13 @@ import typer
 
 from loadsmith.cli.options import EnvOption, JsonOption, ProjectOption, Version
 from loadsmith.cli.output import counted, say, say_json
+from loadsmith.cli.progress import Progress
 from loadsmith.project.cache import current_bundle
 from loadsmith.project.settings import Project
 from loadsmith.runtime.changes import Change
 from loadsmith.runtime.context import Runtime
 from loadsmith.runtime.readiness import stalling_loads
-from loadsmith.runtime.schema import apply_schema, plan_schema, require_approval
+from loadsmith.runtime.schema import apply_schema, plan_schema, rehearse, require_approval
 
 if TYPE_CHECKING:
     from loadsmith.release.promotion import Outcome
@@ -87,9 +88,11 @@ def apply(
 ) -> None:
     """Make the changes that `plan` shows."""
     runtime = _runtime(Project.open(project, env), version)
-    with runtime.exclusive("promotion"):
+    runtime.observer = progress = Progress(None)
+    with progress.ticking(), runtime.exclusive("promotion"):
         require_approval(changes := plan_schema(runtime), _approved(approve))
-        apply_schema(runtime, changes, {*runtime.graph.entity_loads, *(change.entity for change in changes)})
+        rehearse(runtime, changes)
+        apply_schema(runtime, changes)
     if as_json:
         say_json({"changes": _described(changes)})
         return
@@ -110,7 +113,8 @@ def promote(
     """Put a release into an environment: its schema, then its DAGs."""
     from loadsmith.release import promotion
 
-    outcome = promotion.promote(Project.open(project, to), version, _approved(approve), _tell)
+    with (progress := Progress(None)).ticking():
+        outcome = promotion.promote(Project.open(project, to), version, _approved(approve), progress)
     is_same = outcome.previous == outcome.version
     _report(outcome, f"Release {outcome.version} is {'still' if is_same else 'now'} in {to}.", as_json)
     raise typer.Exit(1 if outcome.failed else 0)
@@ -120,12 +124,9 @@ def rollback(project: ProjectOption = None, env: EnvOption = "dev", as_json: Jso
     """Take an environment back to the release that it had before."""
     from loadsmith.release import promotion
 
-    outcome = promotion.rollback(Project.open(project, env), _tell)
+    with (progress := Progress(None)).ticking():
+        outcome = promotion.rollback(Project.open(project, env), progress)
     _report(outcome, f"{env} is back from release {outcome.previous} to release {outcome.version}.", as_json)
-
-
-def _tell(text: str) -> None:
-    say(text, err=True)
 
 
 def _report(outcome: "Outcome", headline: str, as_json: bool) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from loadsmith.cli.options import AtOption, EnvOption, JsonOption, ProjectOption, Selectors, parse_time
+from loadsmith.cli.options import AtOption, EnvOption, JsonOption, ProjectOption, PromotedOption, Selectors, parse_time
 from loadsmith.cli.output import COLOURS, counted, say, say_json, say_table
 from loadsmith.cli.progress import Progress
 from loadsmith.errors import Unavailable, UsageError
@@ -22,27 +22,40 @@ from loadsmith.runtime.selection import select
 from loadsmith.runtime.status import Status, status
 
 
+def _runtime(project: Project, promoted: bool | None, *, is_deployed: bool = False) -> Runtime:
+    """Modelers try their edits in the first environment. Elsewhere a checkout must not bypass the promotions."""
+    if promoted or (promoted is None and (is_deployed or project.environment_name in project.settings.promotion[1:])):
+        from loadsmith.release.repository import promoted_release
+
+        if release := promoted_release(project):
+            return release.runtime(project.environment)
+        if promoted:
+            raise UsageError(f"No release has been promoted to {project.environment_name}. Leave out --promoted.")
+    return Runtime(current_bundle(project), project.environment)
+
+
 def run(
     selectors: Selectors = None,
     at: AtOption = None,
     again: Annotated[
         bool, typer.Option("--again", help="Publish areas even if they have published for their cutoff.")
     ] = False,
+    promoted: PromotedOption = None,
     project: ProjectOption = None,
     env: EnvOption = "dev",
     as_json: JsonOption = False,
 ) -> None:
     """Run loads without Airflow: the sources' latest ticks, then the subject areas that are ready."""
     opened = Project.open(project, env)
-    moment, bundle, zone = parse_time(at, opened.zone), current_bundle(opened), opened.zone
-    width = min(max(map(len, bundle.graph.loads), default=0), 48)
+    moment, runtime, zone = parse_time(at, opened.zone), _runtime(opened, promoted), opened.zone
+    width = min(max(map(len, runtime.graph.loads), default=0), 48)
 
     def show(run: Run) -> None:
         seconds = (run.finished_at - run.started_at).total_seconds()
         line = f"{run.outcome:<9}  {run.load:<{width}}  {show_time(run.tick, zone)}  {seconds:5.1f} s  {run.summary}"
         say(line, colour=None if run.outcome == "succeeded" else COLOURS[run.outcome])
 
-    runtime = Runtime(bundle, opened.environment, progress := Progress(None if as_json else show))
+    runtime.observer = progress = Progress(None if as_json else show)
     runtime.caller = Caller(log_url=os.environ.get("BUILD_URL", ""))
     try:
         with progress.ticking():
@@ -54,7 +67,7 @@ def run(
     if as_json:
         say_json({"runs": progress.runs, "held_back": outcome.held_back, "areas": outcome.areas})
     else:
-        _report(outcome, progress.runs, bundle.graph.area_loads, zone)
+        _report(outcome, progress.runs, runtime.graph.area_loads, zone)
     raise typer.Exit(outcome.exit_status)
 
 
@@ -63,7 +76,7 @@ def alerts(at: AtOption = None, project: ProjectOption = None, env: EnvOption = 
     opened = Project.open(project, env)
     if not opened.environment.slack:
         raise UsageError(f"environments/{env}.yaml names no Slack. Add slack: {{token: ..., channel: ...}}.")
-    is_whole = _send_alerts(Runtime(current_bundle(opened), opened.environment), parse_time(at, opened.zone))
+    is_whole = _send_alerts(_runtime(opened, None, is_deployed=True), parse_time(at, opened.zone))
     say("Every alert that is due has gone out." if is_whole else "Not every alert could be sent.")
     raise typer.Exit(0 if is_whole else 1)
 
@@ -101,13 +114,14 @@ def _report(outcome: runner.Outcome, runs: list[Run], area_loads: dict[str, list
 def show_status(
     selectors: Selectors = None,
     at: AtOption = None,
+    promoted: PromotedOption = None,
     project: ProjectOption = None,
     env: EnvOption = "dev",
     as_json: JsonOption = False,
 ) -> None:
     """Show what ran, what failed and why, and what each subject area is waiting for."""
     opened = Project.open(project, env)
-    runtime, moment = Runtime(current_bundle(opened), opened.environment), parse_time(at, opened.zone)
+    runtime, moment = _runtime(opened, promoted), parse_time(at, opened.zone)
     with Progress(None).ticking():
         found = status(runtime, selectors or [], moment)
     if as_json:

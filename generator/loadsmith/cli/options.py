@@ -21,6 +21,14 @@ ScratchOption = Annotated[
     bool,
     typer.Option("--scratch", help="Use a metadata DB and releases of this checkout's own, as for a pull request."),
 ]
+PromotedOption = Annotated[
+    bool | None,
+    typer.Option(
+        "--promoted/--model",
+        help="Use the environment's release, or the model as it is. Default: the release, after the first environment.",
+        show_default=False,
+    ),
+]
 Version = Annotated[str, typer.Argument(metavar="VERSION", help="A release's number, latest, or built (here, last).")]
 AtOption = Annotated[
     str | None,

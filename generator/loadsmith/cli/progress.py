@@ -30,6 +30,11 @@ class Progress(Observer):
     def progressed(self, text: str) -> None:
         self._doing = text
 
+    def noted(self, text: str) -> None:
+        with self._printing:
+            self._clear()
+            say(text, colour="yellow", err=True)
+
     def finished(self, run: Run) -> None:
         self.runs.append(run)
         with self._printing:

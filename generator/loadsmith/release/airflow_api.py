@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import PurePosixPath
 from typing import Any
@@ -14,6 +14,7 @@ from loadsmith.bundle.environment import expand
 from loadsmith.errors import LoadsmithError, Unavailable
 from loadsmith.model.durations import parse_duration
 from loadsmith.project.settings import AirflowApi
+from loadsmith.runtime.context import Observer
 
 _REQUEST_SECONDS = 60
 _POLL_SECONDS = 2
@@ -68,15 +69,16 @@ class Airflow:
     def trigger(self, dag_id: str, conf: dict[str, Any]) -> None:
         self._call("POST", "dags", dag_id, {"logical_date": None, "conf": conf}, "/dagRuns")
 
-    def confirm(self, dags: Mapping[str, bytes], since: datetime, tell: Callable[[str], None]) -> None:
+    def confirm(self, dags: Mapping[str, bytes], since: datetime, observer: Observer) -> None:
         """Waits until Airflow has each DAG from exactly these bytes."""
         waiting = dict(dags)
         deadline = datetime.now(UTC) + parse_duration(self._settings.timeout)
-        tell(f"Waiting for Airflow to import {len(waiting)} DAGs")
+        observer.started("Waiting for Airflow to import the DAGs")
         while True:
             waiting = {dag_id: source for dag_id, source in waiting.items() if not self._has_imported(dag_id, source)}
             if not waiting:
                 return
+            observer.progressed(f"{len(waiting)} to go")
             for error in self._import_errors():
                 file = PurePosixPath(error["filename"])
                 if file.stem in waiting and datetime.fromisoformat(error["timestamp"]) >= since:

@@ -1,6 +1,6 @@
 """Moves a release into an environment, or takes the environment back to the one before."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -10,15 +10,13 @@ from loadsmith.model.problems import InvalidProject
 from loadsmith.project.settings import Project
 from loadsmith.release.airflow_api import Airflow
 from loadsmith.release.contents import Release
-from loadsmith.release.repository import Repository, standing
+from loadsmith.release.repository import Repository, promoted_release, standing
 from loadsmith.release.targets import target_of
 from loadsmith.runtime import runner
 from loadsmith.runtime.changes import Change
-from loadsmith.runtime.context import Runtime
+from loadsmith.runtime.context import Observer, Runtime
 from loadsmith.runtime.readiness import stalling_loads
-from loadsmith.runtime.schema import apply_schema, plan_schema, require_approval
-
-Tell = Callable[[str], None]
+from loadsmith.runtime.schema import apply_schema, plan_schema, reached_by, rehearse, require_approval
 
 
 @dataclass
@@ -32,109 +30,114 @@ class Outcome:
     failed: dict[str, str] = field(default_factory=dict)  # of those
 
 
-def promote(project: Project, version: str, approved: Collection[str], tell: Tell) -> Outcome:
+def promote(project: Project, version: str, approved: Collection[str], observer: Observer) -> Outcome:
+    name = project.environment_name
     with Repository.open(project) as repository:
         release = repository.read(version)
         _check_order(project, repository, release)
-    runtime = _checked_runtime(project, release)
+    runtime = _checked_runtime(project, release, observer)
     with runtime.exclusive("promotion"):
+        # The record, not the DAGs, says which release was last in place whole.
+        before = promoted_release(project, verify=False)
         changes = plan_schema(runtime)
         require_approval(changes, approved)
-        target = target_of(project)
-        outcome = Outcome(project.environment_name, release.version, target.live_version())
-        airflow = Airflow(project.airflow.api) if project.airflow.api else None
-        new_dags = [dag for dag in release.dag_files if airflow and not airflow.has_dag(dag)]
-        if airflow:
+        rehearse(runtime, changes)
+        if airflow := Airflow(project.airflow.api) if project.airflow.api else None:
             airflow.make_pools(release.pools)
 
         # First what the old release can live with. The rest waits until its DAGs are gone, and
         # what can't be undone waits until the new ones have imported.
-        harmless = [change for change in changes if not change.needs_approval]
-        entities = {*runtime.graph.entity_loads, *(change.entity for change in changes)}
-        apply_schema(
-            runtime,
-            harmless,
-            entities - _reached_by(runtime, changes, lambda c: c.needs_approval or c.kind == "rename"),
-        )
+        lasting = reached_by(runtime, (change for change in changes if change.needs_approval))
+        breaking = reached_by(runtime, (change for change in changes if change.kind in ("rename", "redefine")))
+        apply_schema(runtime, changes, but_not=lasting | breaking)
         switched_at = datetime.now(UTC)
-        target.switch(release.deployed(project.environment), release.version)
+        target_of(project).switch(release.deployed(project.environment), release.version)
         try:
-            apply_schema(
-                runtime,
-                harmless,
-                _reached_by(runtime, changes, lambda c: c.kind == "rename")
-                - _reached_by(runtime, changes, lambda c: c.needs_approval),
-            )
+            apply_schema(runtime, [change for change in changes if change.entity in breaking], but_not=lasting)
             if airflow:
-                airflow.confirm(release.dag_files, switched_at, tell)
+                airflow.confirm(release.dag_files, switched_at, observer)
+            apply_schema(runtime, [change for change in changes if change.entity in lasting])
         except LoadsmithError as error:
+            raise LoadsmithError(f"{error}\n{_go_back(project, before)}") from error
+        for dag in release.dag_files.keys() - (before.dag_files.keys() if before else set()):
+            if airflow:
+                airflow.unpause(dag)
+        if not before or before.version != release.version:
             with Repository.open(project) as repository:
-                before = repository.read(outcome.previous) if outcome.previous else None
-            _restore(project, before)
-            is_as_before = f"Release {before.version} is back in" if before else "No release is left in"
-            raise LoadsmithError(f"{error}\n{is_as_before} {project.environment_name}.") from error
-        with Repository.open(project) as repository:
-            if [each.version for each in standing(repository.log(project.environment_name))[-1:]] != [release.version]:
-                repository.record(project.environment_name, "promote", release.manifest)
-        apply_schema(runtime, changes, _reached_by(runtime, changes, lambda c: c.needs_approval))
-        outcome.changes = [change for change in changes if change.kind not in ("drift", "reshape")]
-        for dag in new_dags if airflow else ():
-            assert airflow is not None
-            airflow.unpause(dag)
+                repository.record(name, "promote", release.manifest)
+        made = [change for change in changes if change.kind not in ("drift", "reshape")]
+        outcome = Outcome(name, release.version, before.version if before else None, made)
         _start_stalling_loads(runtime, airflow, outcome)
     return outcome
 
 
-def rollback(project: Project, tell: Tell) -> Outcome:
+def _go_back(project: Project, before: Release | None) -> str:
+    """Returns where the environment stands afterwards."""
     name = project.environment_name
-    with Repository.open(project) as repository:
-        any_release = repository.read("latest", verify=False)
-    with any_release.runtime(project.environment).exclusive("promotion"):
+    if not before:
+        target_of(project).switch({}, None)
+        return f"No release is left in {name}."
+    try:
+        before.verify()
+        _restore(project, before)
+    except LoadsmithError as error:
+        return f"Going back failed too: {error}\nWhen that is mended, run: loadsmith rollback --env {name}"
+    return f"Release {before.version} is back in {name}."
+
+
+def rollback(project: Project, observer: Observer) -> Outcome:
+    name = project.environment_name
+    none_earlier = UsageError(f"{name} has no earlier release to go back to. See `loadsmith release list`.")
+    if not (recorded := promoted_release(project, verify=False)):
+        raise none_earlier
+    with recorded.runtime(project.environment).exclusive("promotion"):
         live = target_of(project).live_version()
         with Repository.open(project) as repository:
             versions = [each.version for each in standing(repository.log(name))]
             # A promotion that was killed may have switched the DAGs and recorded nothing.
             is_recorded = live is None or live in versions[-2:]
             if len(versions) < 1 + is_recorded:
-                raise UsageError(f"{name} has no earlier release to go back to. See `loadsmith release list`.")
+                raise none_earlier
             release = repository.read(versions[-1 - is_recorded])
-        _checked_runtime(project, release)
-        airflow = Airflow(project.airflow.api) if project.airflow.api else None
-        if airflow:
-            airflow.make_pools(release.pools)
-        switched_at = datetime.now(UTC)
+        runtime, switched_at = _checked_runtime(project, release, observer), datetime.now(UTC)
         changes = _restore(project, release)
         if is_recorded:
             with Repository.open(project) as repository:
                 repository.record(name, "rollback", release.manifest)
-        if airflow:
-            airflow.confirm(release.dag_files, switched_at, tell)
-    outcome = Outcome(name, release.version, versions[-1] if is_recorded else live)
-    outcome.changes = [change for change in changes if change.kind in ("rename", "create", "add", "widen")]
-    outcome.not_undone = [*filter(None, map(_not_undone, changes)), "Rows that were loaded since stay as they are."]
+        made = [change for change in changes if change.kind in ("rename", "redefine", "create", "add", "widen")]
+        outcome = Outcome(name, release.version, versions[-1] if is_recorded else live, made)
+        not_undone = (_not_undone(change, f"loadsmith promote {release.version} --to {name}") for change in changes)
+        outcome.not_undone = [*filter(None, not_undone), "Rows that were loaded since stay as they are."]
+        # Airflow may be the very thing that is in trouble, so the rollback doesn't depend on it.
+        try:
+            if airflow := Airflow(project.airflow.api) if project.airflow.api else None:
+                airflow.make_pools(release.pools)
+                airflow.confirm(release.dag_files, switched_at, observer)
+            _start_stalling_loads(runtime, airflow, outcome)
+        except LoadsmithError as error:
+            raise LoadsmithError(f"Release {release.version} is back in {name}, but: {error}") from error
     return outcome
 
 
-def _not_undone(change: Change) -> str | None:
+def _not_undone(change: Change, promoting: str) -> str | None:
+    blocked = f"won't load until you {change.text}: {promoting} --approve {change.name}"
     consequences = {
         "create": "is back, but empty until its next load",
         "add": "is back, but its values are not",
         "drop": "stays in the warehouse, and is no longer loaded",
         "retype": "keeps its newer type",
-        **dict.fromkeys(("rekey", "restart"), f"won't load until `loadsmith apply` is approved to {change.text}"),
+        **dict.fromkeys(("rekey", "restart"), blocked),
     }
     return f"{change.name} {consequences[change.kind]}." if change.kind in consequences else None
 
 
-def _restore(project: Project, release: Release | None) -> list[Change]:
-    """Puts a release's DAGs back, and then its names. Drops nothing."""
-    target = target_of(project)
-    if not release:
-        target.switch({}, None)
-        return []
-    target.switch(release.deployed(project.environment), release.version)
-    changes = plan_schema(runtime := release.runtime(project.environment))
-    apply_schema(runtime, [change for change in changes if not change.needs_approval], runtime.graph.entity_loads)
+def _restore(project: Project, release: Release) -> list[Change]:
+    """Puts a release's DAGs back, and then its names and views. Drops nothing."""
+    runtime = release.runtime(project.environment)
+    runtime.is_going_back = True
+    changes = plan_schema(runtime)
+    target_of(project).switch(release.deployed(project.environment), release.version)
+    apply_schema(runtime, [change for change in changes if not change.needs_approval])
     return changes
 
 
@@ -153,10 +156,11 @@ def _check_order(project: Project, repository: Repository, release: Release) -> 
         raise LoadsmithError(f"Release {release.version} was altered after it was in {before}: its checksum differs.")
 
 
-def _checked_runtime(project: Project, release: Release) -> Runtime:
+def _checked_runtime(project: Project, release: Release, observer: Observer) -> Runtime:
     if exposed := project.exposed_passwords(is_warning=False):
         raise InvalidProject(exposed)
     runtime = release.runtime(project.environment)
+    runtime.observer = observer
     extracts = (runtime.bundle.plan(node.id).extract for node in runtime.graph.loads.values() if not node.inputs)
     if lacking := {extract.connection for extract in extracts if extract} - project.environment.connections.keys():
         raise UsageError(
@@ -164,13 +168,6 @@ def _checked_runtime(project: Project, release: Release) -> Runtime:
             f"Add it to environments/{project.environment_name}.yaml."
         )
     return runtime
-
-
-def _reached_by(runtime: Runtime, changes: list[Change], matters: Callable[[Change], bool]) -> set[str]:
-    """The entities with such a change, and those that read them."""
-    graph, entities = runtime.graph, {change.entity for change in changes if matters(change)}
-    loads = graph.downstream(node.id for entity in entities for node in graph.entity_loads.get(entity, ()))
-    return entities | {graph.loads[load].entity for load in loads}
 
 
 def _start_stalling_loads(runtime: Runtime, airflow: Airflow | None, outcome: Outcome) -> None:

@@ -13,6 +13,7 @@ from loadsmith.project.settings import STATE, Project
 from loadsmith.release.contents import MANIFEST, Manifest, Release
 from loadsmith.release.git import Git
 
+_LOCAL = f"{STATE}/releases.git"
 _LOG = "deployments.json"
 
 
@@ -55,7 +56,7 @@ class Repository:
     @classmethod
     @contextmanager
     def open(cls, project: Project) -> Iterator["Repository"]:
-        url, head = project.settings.releases or f"{STATE}/releases.git", f"loadsmith/{project.settings.name}/releases"
+        url, head = project.settings.releases or _LOCAL, f"loadsmith/{project.settings.name}/releases"
         with Git.open(url, project.root, project.root / STATE / "git", head) as git:
             yield cls(git, project)
 
@@ -129,3 +130,11 @@ class Repository:
             )
             if self._git.publish({branch: commit}):
                 return
+
+
+def promoted_release(project: Project, *, verify: bool = True) -> Release | None:
+    if not project.settings.releases and not (project.root / _LOCAL).exists():
+        return None
+    with Repository.open(project) as repository:
+        stack = standing(repository.log(project.environment_name))
+        return repository.read(stack[-1].version, verify=verify) if stack else None

@@ -142,7 +142,7 @@ class Attempt:
             if not (ledger := self.runtime.ledger(session)).exists():
                 return
             state = replace(self.state_in(ledger.states([run.load])), failed_tick=run.tick, error=run.message)
-            state = replace(state, cause=self._cause(run, error), log_url=self.runtime.caller.log_url)
+            state = replace(state, cause=self._cause(run, error) or state.cause, log_url=self.runtime.caller.log_url)
             if self.stuck_at and (state.consumes == self.plan.consumes or not state.finished_at):
                 state = replace(
                     state,

@@ -7,7 +7,7 @@ from loadsmith.bundle.plan import BOOKKEEPING
 from loadsmith.model.types import known_type
 from loadsmith.warehouses.dialect import Dialect
 
-Kind = Literal["create", "add", "widen", "rename", "reshape", "drift", "drop", "retype", "rekey", "restart"]
+Kind = Literal["create", "add", "widen", "rename", "redefine", "reshape", "drift", "drop", "retype", "rekey", "restart"]
 NEED_APPROVAL = ("drop", "retype", "rekey", "restart")
 
 

@@ -26,6 +26,8 @@ class Observer:
     def executing(self, title: str, sql: str) -> None:
         self.progressed(title)
 
+    def noted(self, text: str) -> None: ...
+
     def finished(self, run: Run) -> None: ...
 
 
@@ -46,6 +48,7 @@ class Runtime:
         self.observer = observer or Observer()
         self.dialect = DIALECTS[environment.dialect]
         self.caller = Caller()
+        self.is_going_back = False  # to a release from before the last one applied
         self.has_mended = False  # a load that had failed for good has succeeded
         self._ready_schemas: set[str] = set()
 

@@ -22,7 +22,7 @@ FORMAT = 1
 Row = TypeVar("Row", Run, LoadState, Batch, Owned, Alert)
 _TABLES: dict[type, str] = {Run: "run", LoadState: "load_state", Batch: "batch", Owned: "relation", Alert: "alert"}
 _INDEXES = {"load_state": ("entity",), "relation": ("entity",), "batch": ("entity", "batch")}
-_JSON_FIELDS = ("corrections", "seen", "source_columns", "grants", "columns", "former_columns", "loads")
+_JSON_FIELDS = ("corrections", "seen", "source_columns", "grants", "columns", "former_names", "former_columns", "loads")
 _SCOPE = ("project", "environment")
 
 
@@ -104,7 +104,7 @@ class Ledger:
         return self._select(Owned, "TRUE", "ORDER BY entity")
 
     def heir_of(self, entity: str) -> Owned | None:
-        return next(iter(self._select(Owned, self._equal(former_entity=entity))), None)
+        return next((each for each in self._select(Owned, "former_names <> '[]'") if entity in each.former_names), None)
 
     def save_owned(self, owned: Owned) -> None:
         self._delete(Owned, entity=owned.entity)

@@ -87,7 +87,8 @@ class Owned:
     table_name: str
     contract: str
     columns: dict[str, str] = field(default_factory=dict)
-    former_entity: str = ""
+    definition: str = ""  # a view's load's digest
+    former_names: list[str] = field(default_factory=list)  # of the entity and of its table
     former_columns: dict[str, str] = field(default_factory=dict)  # each present name by an earlier one
     is_reversed: bool = False  # its last rename took an earlier one back
 

@@ -19,10 +19,14 @@ class Renames:
     columns: dict[str, str]  # each new name by the old one
     is_reversal: bool  # it takes an earlier rename back, as for a release from before that
 
-    def changes(self, entity: str) -> list[Change]:
-        former = self.owned.entity
-        whole = [Change(entity, "", "rename", f"rename it from {former}")] if former != entity else []
-        return whole + [Change(entity, new, "rename", f"rename it from {old}") for old, new in self.columns.items()]
+    def changes(self, site: Site) -> list[Change]:
+        entity, table = site.entity, site.plan.table.name
+        changes = [Change(entity, new, "rename", f"rename it from {old}") for old, new in self.columns.items()]
+        if self.owned.entity != entity:
+            changes.insert(0, Change(entity, "", "rename", f"rename it from {self.owned.entity}"))
+        elif not site.relation:
+            changes.insert(0, Change(entity, "", "rename", f"rename its table from {self.owned.table_name} to {table}"))
+        return changes
 
     def renamed(self, columns: dict[str, str]) -> dict[str, str]:
         return {self.columns.get(name, name): type_ for name, type_ in columns.items()}
@@ -45,18 +49,30 @@ def pending_renames(site: Site) -> Renames | None:
         ):
             owned, is_reversal = heir, True
         relation = site.session.describe(owned.table_schema, owned.table_name) if owned else None
+    elif not relation and owned.table_schema == site.schema:
+        relation, is_reversal = (
+            site.session.describe(owned.table_schema, owned.table_name),
+            plan.table.name in owned.former_names,
+        )
     if not owned or not relation:
         return None
 
     def is_due(old: str, new: str) -> bool:
-        return old in relation.columns and old not in wanted and new in wanted and new not in relation.columns
+        return old in relation.columns and old not in wanted and new in wanted
 
     # A view is defined anew, so its columns need no renaming.
-    asked = {} if relation.is_view else {old: new for old, new in plan.renamed_columns.items() if is_due(old, new)}
-    undone = {new: old for old, new in owned.former_columns.items() if is_due(new, old) and new not in asked}
-    if owned.entity == site.entity and not asked and not undone:
-        return None
-    return Renames(owned, relation, asked | undone, is_reversal or bool(undone))
+    renamed = {} if relation.is_view else plan.renamed_columns
+    asked = {old: new for old, new in renamed.items() if is_due(old, new) and new not in relation.columns}
+    undone: dict[str, str] = {}
+    for old, new in owned.former_columns.items():
+        if is_due(new, old) and new not in asked and (old not in relation.columns or site.runtime.is_going_back):
+            # A later release may have given the old name to another column, which then steps aside.
+            undone |= {old: site.session.dialect.fit_name(f"{old}_after_{new}")} if old in relation.columns else {}
+            undone[new] = old
+    is_moved = owned.entity != site.entity or (not site.relation and owned.table_name != plan.table.name)
+    return (
+        Renames(owned, relation, asked | undone, is_reversal or bool(undone)) if is_moved or asked or undone else None
+    )
 
 
 def follow_renames(site: Site) -> None:
@@ -66,12 +82,11 @@ def follow_renames(site: Site) -> None:
     if renames.is_reversal or (renames.owned.is_reversed and site.runtime.environment.release):
         raise Unavailable(
             f"{site.entity} has other names in the warehouse than in this task's release, as another release was "
-            "applied since. Run it again with that one, or apply this one: loadsmith apply"
+            f"applied since. Run it again with that one, or go on with this one: {site.applying_command}"
         )
+    changes = renames.changes(site)
     carry(site, renames)
-    site.notes += (
-        f"{change.name}: {change.text.replace('rename it', 'renamed')}." for change in renames.changes(site.entity)
-    )
+    site.notes += (f"{change.name}: {change.text.replace('rename', 'renamed')}." for change in changes)
 
 
 def carry(site: Site, renames: Renames) -> None:
@@ -79,13 +94,15 @@ def carry(site: Site, renames: Renames) -> None:
     stage = site.runtime.environment.schemas["stage"]
     undo, new_undo = (dialect.fit_name(undo_table_name(table.layer, name)) for name in (old.table_name, table.name))
     helpers = [(stage, undo, new_undo, False)] if session.describe(stage, undo) else []
+    # A table that has its new name already was renamed by hand.
+    present_name = table.name if site.relation and old.entity == site.entity else old.table_name
     for schema, name, new_name, is_view in (
-        (old.table_schema, old.table_name, table.name, renames.relation.is_view),
+        (old.table_schema, present_name, table.name, renames.relation.is_view),
         *helpers,
     ):
         qualified = f"{dialect.quote(schema)}.{dialect.quote(name)}"
         present = ((found := session.describe(schema, name)) and found.columns) or {}
-        for column in renames.columns.keys() & present.keys():
+        for column in (column for column in renames.columns if column in present):
             session.execute(dialect.rename_column(qualified, column, renames.columns[column]))
         if name != new_name:
             session.execute(dialect.rename(qualified, new_name, stored=not is_view))
@@ -96,7 +113,7 @@ def carry(site: Site, renames: Renames) -> None:
         table_name=table.name,
         contract=renames.contract,
         columns=renames.renamed(old.columns),
-        former_entity=old.entity if old.entity != site.entity else old.former_entity,
+        former_names=sorted({*old.former_names, old.entity, old.table_name} - {site.entity, table.name}),
         former_columns=former_columns | renames.columns,
         is_reversed=renames.is_reversal,
     )

@@ -1,11 +1,12 @@
 """Compares a whole bundle with the warehouse, and brings the warehouse to it: `plan` and `apply`."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 
 from loadsmith.bundle.plan import KEYED_PATTERNS, undo_table_name
-from loadsmith.errors import LoadsmithError
+from loadsmith.errors import LoadsmithError, Unavailable
 from loadsmith.runtime.changes import Change, is_wider
 from loadsmith.runtime.context import Runtime
 from loadsmith.runtime.renames import carry, pending_renames
@@ -46,32 +47,57 @@ def require_approval(changes: Iterable[Change], approved: Collection[str]) -> No
         raise NotApproved(refused)
 
 
-def apply_schema(runtime: Runtime, changes: list[Change], entities: Collection[str]) -> None:
-    """Makes these entities' changes, each entity's in one transaction."""
-    graph = runtime.graph
-    renamed = {node.id for change in changes if change.kind == "rename" for node in graph.entity_loads[change.entity]}
-    # A view names what it reads, so it is defined anew when that is renamed.
-    reading_renamed = {graph.loads[load].entity for load in graph.downstream(renamed)}
-    by_entity: dict[str, list[Change]] = {}
+def rehearse(runtime: Runtime, changes: list[Change]) -> None:
+    """Raises if the present rows don't allow a new key or type. Changes nothing."""
+    with runtime.warehouse.session() as session:
+        for change in (change for change in changes if change.kind in ("rekey", "retype")):
+            session.execute("BEGIN")
+            try:
+                site = _site(runtime, session, change.entity)
+                if renames := pending_renames(site):
+                    carry(site, renames)
+                _make_approved(site, change)
+            except LoadsmithError as error:
+                raise LoadsmithError(f"Nothing was changed, as {change.name} can't {change.text}: {error}") from error
+            finally:
+                session.execute("ROLLBACK")
+
+
+def reached_by(runtime: Runtime, changes: Iterable[Change]) -> set[str]:
+    """These changes' entities, and those that read them."""
+    graph, entities = runtime.graph, {change.entity for change in changes}
+    loads = graph.downstream(node.id for entity in entities for node in graph.entity_loads.get(entity, ()))
+    return entities | {graph.loads[load].entity for load in loads}
+
+
+def apply_schema(runtime: Runtime, changes: list[Change], but_not: Collection[str] = ()) -> None:
+    """Makes the changes, each entity's in one transaction, leaving out the entities in `but_not`."""
+    graph, by_entity = runtime.graph, defaultdict(list)
     for change in changes:
-        by_entity.setdefault(change.entity, []).append(change)
-    # A view that could not follow a change to what it reads is made again here.
-    readers = {
-        graph.loads[load].entity
-        for load in graph.downstream(n.id for e in by_entity for n in graph.entity_loads.get(e, ()))
-    }
+        by_entity[change.entity].append(change)
     removed = [entity for entity in by_entity if entity not in graph.entity_loads]
+    # A view that could not follow a change to what it reads is made again here.
+    reached = reached_by(runtime, changes)
     with runtime.warehouse.session() as session:
         runtime.prepare(session, runtime.environment.schemas)
         for entity in (*graph.entity_loads, *_readers_first(runtime, session, removed)):
-            if entity in entities and (entity in by_entity or entity in readers):
+            if entity not in reached or entity in but_not:
+                continue
+            runtime.observer.started(entity)
+            plan = runtime.bundle.plan(graph.entity_loads[entity][0].id) if entity not in removed else None
+            try:
                 with session.transaction():
                     runtime.lock(session, entity)
-                    if entity in removed:
-                        _drop(runtime, session, entity)
+                    if plan:
+                        _apply(Site(runtime, session, entity, plan, []), by_entity[entity])
                     else:
-                        site = _site(runtime, session, entity)
-                        _apply(site, by_entity.get(entity, []), redefines=entity in reading_renamed)
+                        _drop(runtime, session, entity)
+            except LoadsmithError as error:
+                # A query may read a column that a mart gets only at its next load. Its own load follows that one.
+                is_left_to_load = plan and not plan.contract and (plan.pattern == "view" or plan.table.shape)
+                if not is_left_to_load or isinstance(error, Unavailable):
+                    raise
+                runtime.observer.noted(f"{entity} is left to its next load, as it can't be made yet: {error}")
 
 
 def _site(runtime: Runtime, session: Session, entity: str) -> Site:
@@ -85,7 +111,7 @@ def _creation(entity: str) -> Change:
 def _entity_changes(site: Site) -> Iterator[Change]:
     plan, entity, dialect = site.plan, site.entity, site.session.dialect
     if renames := pending_renames(site):
-        yield from renames.changes(entity)
+        yield from renames.changes(site)
         relation, contract = renames.relation, renames.contract
         actual, recorded = renames.renamed(relation.columns), renames.renamed(renames.owned.columns)
     elif site.relation:
@@ -95,6 +121,10 @@ def _entity_changes(site: Site) -> Iterator[Change]:
     else:
         yield replace(_creation(entity), text="create it again, as it is gone") if site.owned else _creation(entity)
         return
+    if plan.pattern == "view" and contract == "" and not site.is_view_current:
+        yield Change(entity, "", "redefine", "define the view anew")
+    if contract == "" and site.owned and not relation.is_view and site.lacks_history(actual):
+        contract = "replace"
     if contract not in ("", plan.contract):
         now = plan.contract or plan.pattern
         if plan.pattern not in KEYED_PATTERNS or not contract.startswith(plan.pattern):
@@ -110,7 +140,7 @@ def _entity_changes(site: Site) -> Iterator[Change]:
         yield from site.changes(plan.table, actual, wanted, recorded)
 
 
-def _apply(site: Site, changes: list[Change], *, redefines: bool) -> None:
+def _apply(site: Site, changes: list[Change]) -> None:
     if renames := pending_renames(site):
         carry(site, renames)
     for change in changes:
@@ -125,7 +155,7 @@ def _apply(site: Site, changes: list[Change], *, redefines: bool) -> None:
     site.claim()
     if site.plan.pattern != "view":
         site.shape(stand_in_values(site.runtime), is_loading=False)
-    elif redefines or not site.relation:
+    elif not site.is_view_current:
         define_view(site)
     for statement in site.closing_statements:
         site.session.execute(statement)

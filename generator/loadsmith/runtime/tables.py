@@ -1,5 +1,6 @@
 """An entity's tables in the warehouse: finding them, creating them, and the changes that lose nothing."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from loadsmith.bundle.plan import BATCH, BOOKKEEPING, TICK, Plan, Table
@@ -47,6 +48,25 @@ class Site:
         contract = self.owned.contract if self.owned and self.is_ours else ""
         return "" if contract == self.plan.contract else contract
 
+    @property
+    def applying_command(self) -> str:
+        environment = self.runtime.environment
+        verb = f"promote {environment.release} --to" if environment.release else "apply --env"
+        return f"loadsmith {verb} {environment.name}"
+
+    @property
+    def is_view_current(self) -> bool:
+        return bool(self.relation and self.relation.is_view and self.owned and self.owned.definition == self._digest)
+
+    @property
+    def _digest(self) -> str:
+        return self.runtime.graph.entity_loads[self.entity][0].digest if self.plan.pattern == "view" else ""
+
+    def lacks_history(self, actual: Collection[str]) -> bool:
+        """Whether the table's rows lack what the plan's pattern knows of each of its own."""
+        needed = {BATCH, TICK, "valid_from"}.intersection(column.name for column in self.plan.table.columns)
+        return bool(self.plan.contract) and not needed <= set(actual)
+
     def refuse_foreign(self) -> None:
         relation = self.relation
         if relation and not self.is_ours and (relation.is_view or self._has_rows()):
@@ -62,7 +82,7 @@ class Site:
             raise LoadsmithError(
                 f"{self.table} holds rows loaded as {self.broken_contract}, but the model now says "
                 f"{self.plan.contract or self.plan.pattern}. Change the model back, or approve the change: "
-                f"loadsmith apply --approve {self.entity}"
+                f"{self.applying_command} --approve {self.entity}"
             )
         if self.owned and not self.is_ours and self.plan.pattern != "view":
             self.ledger.forget(self.entity)
@@ -117,7 +137,9 @@ class Site:
             if name in actual and (name not in wanted or self._is_left_wider(type_, wanted[name]))
         }
         placed = replace(before, table_schema=self.schema, table_name=self.plan.table.name)
-        if (owned := replace(placed, contract=self.plan.contract, columns=wanted | kept)) != self.owned:
+        if (
+            owned := replace(placed, contract=self.plan.contract, columns=wanted | kept, definition=self._digest)
+        ) != self.owned:
             self.ledger.save_owned(owned)
             self.owned = owned
 
@@ -143,13 +165,13 @@ class Site:
             return []
         changes = self.changes(table, relation.columns, wanted, {})
         added = [change.column for change in changes if change.kind == "add"]
-        if self.plan.contract and {BATCH, TICK, "valid_from"}.intersection(added) and self._has_rows():
+        if self.lacks_history(relation.columns) and self._has_rows():
             raise LoadsmithError(f"{name} holds rows that were not loaded as {self.plan.contract}. {_START_OVER}")
         for change in changes:
             if change.kind == "retype":
                 raise LoadsmithError(
                     f"For {change.name}, the model would {change.text}. Change the model back, or approve that: "
-                    f"loadsmith apply --approve {change.name}"
+                    f"{self.applying_command} --approve {change.name}"
                 )
             if change.kind == "add":
                 self.session.execute(change.statement)

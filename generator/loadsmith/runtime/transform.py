@@ -149,7 +149,8 @@ class _Turn:
             "tick_in_microseconds": str(int(rows_tick.timestamp()) * 1_000_000),
         }
         if attempt.plan.pattern == "view":
-            if is_new := not (site.relation and site.relation.is_view and state.digest == attempt.node.digest):
+            is_new = not site.is_view_current or state.digest != attempt.node.digest
+            if not site.is_view_current:
                 define_view(site)
             attempt.execute(session, values)
             return replace(self._inherit(state), grants=[]), is_new
