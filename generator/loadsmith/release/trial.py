@@ -6,7 +6,7 @@ import secrets
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -18,7 +18,7 @@ from loadsmith.errors import DataFault, LoadsmithError, Unavailable, missing_ext
 from loadsmith.release.contents import Release, write_files
 from loadsmith.runtime.context import Runtime
 from loadsmith.runtime.schema import stand_in_values
-from loadsmith.runtime.tables import Site
+from loadsmith.runtime.tables import wanted_types
 from loadsmith.warehouses.connection import Session
 
 # Between them, these run every step of every pattern.
@@ -47,15 +47,35 @@ def sql_faults(release: Release, environment: Environment) -> Iterator[str]:
         runtime = release.runtime(replace(environment, name=nonce, warehouse=warehouse, schemas=schemas))
         shapes: dict[str, dict[str, str]] = {}
         with runtime.warehouse.session() as session:
+            if environment.dialect == "duckdb":
+                runtime.prepare(session, schemas)
+            missing = [schema for schema in (LEDGER_SCHEMA, *schemas.values()) if not session.has_schema(schema)]
+            has_ledger = runtime.ledger(session).exists()
             for node in runtime.graph.loads.values():
                 if all(runtime.graph.loads[load].entity in shapes for load in node.inputs):
                     try:
-                        for flags in _FLAGS:
-                            _try_load(runtime, session, node.id, flags, shapes)
+                        for flags in (
+                            _FLAGS if any(step.when for step in runtime.bundle.plan(node.id).steps) else _FLAGS[:1]
+                        ):
+                            with _rolled_back(runtime, session, missing, has_ledger):
+                                _try_load(runtime, session, node.id, flags, shapes)
                     except Unavailable:
                         raise
                     except LoadsmithError as error:
                         yield f"{node.id} fails on {environment.dialect}: {str(error).replace(f'{nonce}_', '')}"
+
+
+@contextmanager
+def _rolled_back(runtime: Runtime, session: Session, missing_schemas: list[str], has_ledger: bool) -> Iterator[None]:
+    session.execute("BEGIN")
+    try:
+        for schema in missing_schemas:
+            session.execute(session.dialect.create_schema(schema))
+        if not has_ledger:
+            runtime.ledger(session).create()
+        yield
+    finally:
+        session.execute("ROLLBACK")
 
 
 def _try_load(
@@ -63,26 +83,16 @@ def _try_load(
 ) -> None:
     node, plan, dialect = runtime.graph.loads[load], runtime.bundle.plan(load), session.dialect
     values = stand_in_values(runtime)
-    session.execute("BEGIN")
-    try:
-        for schema in (LEDGER_SCHEMA, *runtime.environment.schemas.values()):
-            if not session.has_schema(schema):
-                session.execute(dialect.create_schema(schema))
-        if not (ledger := runtime.ledger(session)).exists():
-            ledger.create()
-        for entity, read in {runtime.graph.loads[each].entity: each for each in node.inputs}.items():
-            session.execute(dialect.create_table(runtime.table_name(runtime.bundle.plan(read).table), shapes[entity]))
-        site = Site(runtime, session, node.entity, plan, [])
-        shapes[node.entity] = types = site.wanted_types(values)
-        if plan.pattern != "view":
-            site.shape(values)
-        if plan.kind == "changes":
-            landed = {name: types[name] for name in (*(column.name for column in plan.own_columns), BATCH)}
-            session.execute(dialect.create_table(LANDING, landed, temporary=True))
-        # With no rows, a sum is NULL and a count is zero. What follows from that says nothing of the SQL.
-        with suppress(DataFault):
-            for step in plan.steps:
-                if step.applies(flags):
-                    (session.execute if step.kind == "run" else session.fetch)(runtime.bound(step.sql, values))
-    finally:
-        session.execute("ROLLBACK")
+    for entity, read in {runtime.graph.loads[each].entity: each for each in node.inputs}.items():
+        session.execute(dialect.create_table(runtime.table_name(runtime.bundle.plan(read).table), shapes[entity]))
+    shapes[node.entity] = types = wanted_types(runtime, session, plan.table, values)
+    for table in plan.tables if plan.pattern != "view" else ():
+        session.execute(dialect.create_table(runtime.table_name(table), types))
+    if plan.kind == "changes":
+        landed = {name: types[name] for name in (*(column.name for column in plan.own_columns), BATCH)}
+        session.execute(dialect.create_table(LANDING, landed, temporary=True))
+    # With no rows, a sum is NULL and a count is zero. What follows from that says nothing of the SQL.
+    with suppress(DataFault):
+        for step in plan.steps:
+            if step.applies(flags):
+                (session.execute if step.kind == "run" else session.fetch)(runtime.bound(step.sql, values))

@@ -14,6 +14,18 @@ from loadsmith.warehouses.connection import Relation, Session
 _START_OVER = "To start over, rename or drop the table: the next run creates it."
 
 
+def wanted_types(runtime: Runtime, session: Session, table: Table, values: dict[str, str]) -> dict[str, str]:
+    """`values` fill the slots of the query from which the warehouse works out the types that aren't declared."""
+    dialect, found = session.dialect, {}
+    if table.shape:
+        session.execute(dialect.create_scratch("_shape", runtime.bound(table.shape, values), stored=True))
+        shape = session.describe(None, "_shape")
+        assert shape is not None
+        found = shape.columns
+        session.execute(dialect.drop("_shape", stored=True))
+    return {c.name: dialect.type_name(c.type) if c.type else found[c.name] for c in table.columns}
+
+
 class Site:
     """For one transaction, under the entity's lock."""
 
@@ -90,15 +102,7 @@ class Site:
             self.notes.append(f"{self.table} was new or gone, so the load started over.")
 
     def wanted_types(self, values: dict[str, str]) -> dict[str, str]:
-        """`values` fill the slots of the query from which the warehouse works out the types that aren't declared."""
-        dialect, table, found = self.session.dialect, self.plan.table, {}
-        if table.shape:
-            self.session.execute(dialect.create_scratch("_shape", self.runtime.bound(table.shape, values), stored=True))
-            shape = self.session.describe(None, "_shape")
-            assert shape is not None
-            found = shape.columns
-            self.session.execute(dialect.drop("_shape", stored=True))
-        return {c.name: dialect.type_name(c.type) if c.type else found[c.name] for c in table.columns}
+        return wanted_types(self.runtime, self.session, self.plan.table, values)
 
     def changes(
         self, table: Table, actual: dict[str, str], wanted: dict[str, str], recorded: dict[str, str]

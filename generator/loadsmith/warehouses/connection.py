@@ -35,7 +35,7 @@ class Relation:
     """A table or view as it is in the warehouse."""
 
     is_view: bool
-    columns: dict[str, str]  # each column's type, in the warehouse's own words
+    columns: dict[str, str]  # a table's, each with its type in the warehouse's own words
 
 
 class Session(ABC):

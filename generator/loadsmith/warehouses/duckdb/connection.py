@@ -1,13 +1,18 @@
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import duckdb
 from filelock import FileLock
 
 from loadsmith.model.types import Column
 from loadsmith.warehouses.connection import LocalRows, Relation, Rows, Session, Warehouse
 from loadsmith.warehouses.duckdb.driver import DUCKDB, Connection, connect, explained, streaming
+
+# No other process can change them, as the session has the file to itself.
+_CHANGES_VIEWS = re.compile(r'(CREATE OR REPLACE|ALTER|DROP) VIEW "|ROLLBACK')
 
 
 class DuckDbSession(Session):
@@ -15,8 +20,13 @@ class DuckDbSession(Session):
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
+        self._views: set[tuple[Any, ...]] | None = None
+        # Looking for a table that is not there must not end the transaction.
+        connection.execute("SET default_transaction_invalidation_policy = 'SYNTACTIC_ERRORS_DO_NOT_INVALIDATE'")
 
     def execute(self, sql: str) -> int:
+        if _CHANGES_VIEWS.match(sql):
+            self._views = None
         rows = self.fetch(sql)
         return int(rows[0][0]) if rows else 0
 
@@ -25,17 +35,16 @@ class DuckDbSession(Session):
             return self._connection.execute(sql).fetchall()
 
     def describe(self, schema: str | None, name: str) -> Relation | None:
-        database = "current_database()" if schema else "'temp'"
-        place = f"database_name = {database} AND schema_name = {DUCKDB.literal(schema or 'main')}"
-        named = DUCKDB.literal(name)
-        columns = self.fetch(
-            f"SELECT column_name, data_type FROM duckdb_columns() WHERE {place} AND table_name = {named} "
-            "ORDER BY column_index"
-        )
-        if not columns:
-            return None
-        is_view = self.fetch(f"SELECT 1 FROM duckdb_views() WHERE {place} AND view_name = {named}")
-        return Relation(bool(is_view), dict(columns))
+        # duckdb_columns() and duckdb_views() go through the whole catalog, which is slow for each of many tables.
+        if self._views is None:
+            self._views = set(self.fetch("SELECT schema_name, view_name FROM duckdb_views() WHERE NOT temporary"))
+        if (schema, name) in self._views:
+            return Relation(True, {})
+        table = DUCKDB.literal(f"{DUCKDB.quote(schema) if schema else 'temp.main'}.{DUCKDB.quote(name)}")
+        with explained(), suppress(duckdb.CatalogException):
+            columns = self._connection.execute(f"SELECT name, type FROM pragma_table_info({table})").fetchall()
+            return Relation(False, dict(columns))
+        return None
 
     def has_schema(self, schema: str) -> bool:
         return bool(
