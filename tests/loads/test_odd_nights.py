@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from support.lab import d
+from support.lab import Lab, d
 from support.models import IN_WINDOW, STAMPED, entity, fill, incremental, loaded, model, stage
 
 NOT_NULL = [{"not_null": ["city"]}]
@@ -122,3 +122,15 @@ def test_a_load_killed_in_its_transaction_leaves_nothing_behind(dw):
         dw.run(d(2), load)
     assert dw.rows("dw.t", "city, valid_from") == [("a", d(1)), ("b", d(2))]
     assert len(loaded(dw, "stage.c")) == 2
+
+
+def test_a_dropped_connection_fails_one_load_and_is_recorded(tmp_path, postgres_server):
+    lab = Lab(tmp_path, postgres_server.new_database())
+    cut = {"from": "stage.c", "where": "pg_terminate_backend(pg_backend_pid())"}
+    model(lab, stage("c"), entity("merge", cut, name="dw.a"), entity("merge", "c", name="dw.b"))
+    nights(lab, [(1, "a")], failing=[1])
+    assert lab.rows("loadsmith.run", "load, outcome") == [
+        ("dw.a", "failed"),
+        ("dw.b", "succeeded"),
+        ("stage.c", "succeeded"),
+    ]

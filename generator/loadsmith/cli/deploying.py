@@ -10,10 +10,11 @@ from loadsmith.cli.output import counted, say, say_json
 from loadsmith.cli.progress import Progress
 from loadsmith.project.cache import current_bundle
 from loadsmith.project.settings import Project
+from loadsmith.runtime.applying import apply_schema, rehearse
 from loadsmith.runtime.changes import Change
 from loadsmith.runtime.context import Runtime
+from loadsmith.runtime.planning import plan_schema, require_approval
 from loadsmith.runtime.readiness import stalling_loads
-from loadsmith.runtime.schema import apply_schema, plan_schema, rehearse, require_approval
 
 if TYPE_CHECKING:
     from loadsmith.release.promotion import Outcome

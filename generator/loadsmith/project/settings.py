@@ -4,125 +4,21 @@ import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any
 
-from pydantic import BeforeValidator, Field, model_validator
-
-from loadsmith.bundle.environment import LEDGER_SCHEMA, Environment, expand, holds_password, scheme_of
+from loadsmith.bundle.environment import Environment, expand, holds_password, scheme_of
 from loadsmith.catalog.shapes import Kind, read_shape
 from loadsmith.catalog.yaml_tree import YamlFile
 from loadsmith.errors import UsageError, suggest
-from loadsmith.model.definitions import LAYERS, Definition, Duration, Identifier, Name, Names, Text, Zone
 from loadsmith.model.problems import InvalidProject, Problem, Trail
 from loadsmith.model.schedule import check_zone
-from loadsmith.project.jenkins_settings import JenkinsSettings
-from loadsmith.sources.read import DATABASE_READERS
+from loadsmith.project.setting_shapes import EMBEDDED_URL, AirflowSettings, EnvironmentSettings, ProjectSettings
 from loadsmith.warehouses import DIALECTS
 
 SETTINGS = "loadsmith.yaml"
 ENVIRONMENTS = "environments"
 STATE = ".loadsmith"
-EMBEDDED_DB = f"{STATE}/metadata.db"
-_EMBEDDED_URL = f"sqlite:///{EMBEDDED_DB}"
-
-
-class ProjectSettings(Definition):
-    name: Name
-    timezone: Zone = "UTC"
-    dialect: Literal["duckdb", "postgres", "tsql", "bigquery", "snowflake", "trino", "mysql"] = "duckdb"
-    metadata_db: Text = _EMBEDDED_URL
-    promotion: Names = ()
-    releases: Text | None = None
-    jenkins: JenkinsSettings | None = None
-
-
-class Schemas(Definition):
-    stage: Identifier = "stage"
-    dw: Identifier = "dw"
-    publish: Identifier = "publish"
-
-    @model_validator(mode="after")
-    def _are_apart(self) -> Self:
-        if len({name.lower() for name in (self.stage, self.dw, self.publish, LEDGER_SCHEMA)}) <= len(LAYERS):
-            raise ValueError(f"Each layer needs a schema of its own, other than {LEDGER_SCHEMA}. Rename one.")
-        return self
-
-
-def _as_connection(value: object) -> object:
-    return {"url": value} if isinstance(value, str) else value
-
-
-class Connection(Definition):
-    url: Text | None = None
-    files: Text | None = None
-
-    @model_validator(mode="after")
-    def _is_one_that_can_be_read(self) -> Self:
-        if bool(self.url) == bool(self.files):
-            raise ValueError("A connection is either a database URL or {files: <folder>}. Give one.")
-        if self.url and not self.url.startswith("${") and scheme_of(self.url) not in DATABASE_READERS:
-            schemes = ", ".join(f"{scheme}://" for scheme in DATABASE_READERS)
-            raise ValueError(f"The connection is not a URL that Loadsmith can read. Start it with one of: {schemes}.")
-        if self.files and "://" in self.files:
-            raise ValueError("files is not a local folder. Give a path, from the project's root or absolute.")
-        return self
-
-
-class GitBranch(Definition):
-    url: Text
-    branch: Text
-
-
-class AirflowApi(Definition):
-    url: Text
-    username: Text | None = None
-    password: Text | None = None
-    token: Text | None = None
-    timeout: Duration = "10m"
-
-
-class AirflowSettings(Definition):
-    dags_folder: Text | None = None
-    git: GitBranch | None = None
-    api: AirflowApi | None = None
-
-    @model_validator(mode="after")
-    def _has_one_place_for_dags(self) -> Self:
-        if self.dags_folder and self.git:
-            raise ValueError("DAGs go either to dags_folder or to git. Keep one.")
-        return self
-
-
-class SlackRoute(Definition):
-    channel: Text | None = None
-    webhook: Text | None = None
-    owner: Text | None = None
-
-
-class SlackSettings(SlackRoute):
-    token: Text | None = None
-    base_url: Text | None = None
-    sources: dict[Name, SlackRoute] = {}
-    areas: dict[Name, SlackRoute] = {}
-    mentions: dict[Text, Annotated[str, Field(pattern=r"^[UWS][A-Z0-9]+$")]] = {}
-
-    @model_validator(mode="after")
-    def _can_post(self) -> Self:
-        if not self.webhook and not (self.token and self.channel):
-            raise ValueError("Slack needs a token and a channel, or a webhook. Add those.")
-        if not self.token and any(route.channel for route in (*self.sources.values(), *self.areas.values())):
-            raise ValueError(
-                "A webhook posts to one channel only. Give each source or area its own webhook, or use a token."
-            )
-        return self
-
-
-class EnvironmentSettings(Definition):
-    warehouse: Text
-    schemas: Schemas = Schemas()
-    connections: dict[Name, Annotated[Connection, BeforeValidator(_as_connection)]] = {}
-    airflow: AirflowSettings = AirflowSettings()
-    slack: SlackSettings | None = None
+EMBEDDED_DB = EMBEDDED_URL.removeprefix("sqlite:///")
 
 
 def _read(kind: type[Kind], file: YamlFile) -> Kind:
@@ -186,7 +82,7 @@ class Project:
 
     @property
     def has_embedded_db(self) -> bool:
-        return self.settings.metadata_db == _EMBEDDED_URL or self.is_scratch
+        return self.settings.metadata_db == EMBEDDED_URL or self.is_scratch
 
     @cached_property
     def _environment_file(self) -> YamlFile:

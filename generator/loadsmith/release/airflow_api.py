@@ -13,7 +13,7 @@ from urllib.request import Request, urlopen
 from loadsmith.bundle.environment import expand
 from loadsmith.errors import LoadsmithError, Unavailable
 from loadsmith.model.durations import parse_duration
-from loadsmith.project.settings import AirflowApi
+from loadsmith.project.setting_shapes import AirflowApi
 from loadsmith.runtime.context import Observer
 
 _REQUEST_SECONDS = 60
@@ -59,9 +59,6 @@ class Airflow:
                 self._call("POST", "pools", body={"name": name} | pool)
             elif found["slots"] != pool["slots"]:
                 self._call("PATCH", "pools", name, {"pool": name, "slots": pool["slots"]}, "?update_mask=slots")
-
-    def has_dag(self, dag_id: str) -> bool:
-        return self._call("GET", "dags", dag_id) is not None
 
     def unpause(self, dag_id: str) -> None:
         self._call("PATCH", "dags", dag_id, {"is_paused": False}, "?update_mask=is_paused")

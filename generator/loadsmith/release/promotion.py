@@ -13,10 +13,11 @@ from loadsmith.release.contents import Release
 from loadsmith.release.repository import Repository, promoted_release, standing
 from loadsmith.release.targets import target_of
 from loadsmith.runtime import runner
+from loadsmith.runtime.applying import apply_schema, reached_by, rehearse
 from loadsmith.runtime.changes import Change
 from loadsmith.runtime.context import Observer, Runtime
+from loadsmith.runtime.planning import plan_schema, require_approval
 from loadsmith.runtime.readiness import stalling_loads
-from loadsmith.runtime.schema import apply_schema, plan_schema, reached_by, rehearse, require_approval
 
 
 @dataclass

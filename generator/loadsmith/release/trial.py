@@ -16,8 +16,8 @@ from loadsmith.bundle.environment import LEDGER_SCHEMA, Environment
 from loadsmith.bundle.plan import BATCH, LANDING
 from loadsmith.errors import DataFault, LoadsmithError, Unavailable, missing_extra
 from loadsmith.release.contents import Release, write_files
+from loadsmith.runtime.applying import stand_in_values
 from loadsmith.runtime.context import Runtime
-from loadsmith.runtime.schema import stand_in_values
 from loadsmith.runtime.tables import wanted_types
 from loadsmith.warehouses.connection import Session
 

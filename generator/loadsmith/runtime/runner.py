@@ -10,7 +10,6 @@ from loadsmith.runtime.context import Runtime
 from loadsmith.runtime.loads import run_load
 from loadsmith.runtime.readiness import Readiness, assess, involved
 from loadsmith.runtime.selection import select
-from loadsmith.warehouses.connection import Session
 
 
 @dataclass
@@ -32,12 +31,12 @@ def run(runtime: Runtime, selectors: Sequence[str], at: datetime, *, again: bool
             "Give a time that has passed."
         )
     outcome = Outcome()
-    with runtime.warehouse.session() as session:
+    with runtime.warehouse.session():
         _run_in_order(runtime, {load: tick for load, tick in ticks.items() if not graph.loads[load].area}, outcome)
         for area, loads in graph.area_loads.items():
             if chosen := ticks.keys() & loads:
                 states = runtime.states(involved(graph, area))
-                forced = chosen if again else selection.named | {n for n in chosen if _lacks_table(runtime, session, n)}
+                forced = chosen if again else selection.named | {n for n in chosen if _lacks_table(runtime, n)}
                 readiness = assess(graph, states, area, at, chosen, forced)
                 outcome.areas.append(readiness)
                 if readiness.due:
@@ -49,9 +48,10 @@ def run(runtime: Runtime, selectors: Sequence[str], at: datetime, *, again: bool
     return outcome
 
 
-def _lacks_table(runtime: Runtime, session: Session, load: str) -> bool:
+def _lacks_table(runtime: Runtime, load: str) -> bool:
     table = runtime.bundle.plan(load).table
-    return session.describe(runtime.environment.schemas[table.layer], table.name) is None
+    with runtime.warehouse.session() as session:
+        return session.describe(runtime.environment.schemas[table.layer], table.name) is None
 
 
 def _run_in_order(runtime: Runtime, ticks: Mapping[str, datetime], outcome: Outcome) -> None:

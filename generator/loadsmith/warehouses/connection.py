@@ -41,6 +41,10 @@ class Relation:
 class Session(ABC):
     dialect: Dialect
 
+    @property
+    def is_broken(self) -> bool:
+        return False
+
     @abstractmethod
     def execute(self, sql: str) -> int:
         """Returns the number of rows written."""
@@ -107,12 +111,12 @@ class Warehouse(ABC):
 
     @contextmanager
     def session(self) -> Iterator[Session]:
-        """Connects, or shares the session that an outer block holds open."""
-        if self._open:
-            yield self._open
+        """Connects, or shares the session that an outer block holds open, if that has not been cut off."""
+        if (outer := self._open) and not outer.is_broken:
+            yield outer
             return
         with self._connect() as self._open:
             try:
                 yield self._open
             finally:
-                self._open = None
+                self._open = outer

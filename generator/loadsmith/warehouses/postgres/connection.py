@@ -49,6 +49,10 @@ class PostgresSession(Session):
         self._connection = connection
         self._url = url
 
+    @property
+    def is_broken(self) -> bool:
+        return self._connection.closed
+
     def execute(self, sql: str) -> int:
         with explained(self._url):
             return max(self._connection.execute(sql).rowcount, 0)

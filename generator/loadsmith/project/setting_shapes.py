@@ -1,0 +1,111 @@
+"""What loadsmith.yaml and an environment's file may hold."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from loadsmith.bundle.environment import LEDGER_SCHEMA, scheme_of
+from loadsmith.model.definitions import LAYERS, Definition, Duration, Identifier, Name, Names, Text, Zone
+from loadsmith.project.jenkins_settings import JenkinsSettings
+from loadsmith.sources.read import DATABASE_READERS
+
+EMBEDDED_URL = "sqlite:///.loadsmith/metadata.db"
+
+
+class ProjectSettings(Definition):
+    name: Name
+    timezone: Zone = "UTC"
+    dialect: Literal["duckdb", "postgres", "tsql", "bigquery", "snowflake", "trino", "mysql"] = "duckdb"
+    metadata_db: Text = EMBEDDED_URL
+    promotion: Names = ()
+    releases: Text | None = None
+    jenkins: JenkinsSettings | None = None
+
+
+class Schemas(Definition):
+    stage: Identifier = "stage"
+    dw: Identifier = "dw"
+    publish: Identifier = "publish"
+
+    @model_validator(mode="after")
+    def _are_apart(self) -> Self:
+        if len({name.lower() for name in (self.stage, self.dw, self.publish, LEDGER_SCHEMA)}) <= len(LAYERS):
+            raise ValueError(f"Each layer needs a schema of its own, other than {LEDGER_SCHEMA}. Rename one.")
+        return self
+
+
+def _as_connection(value: object) -> object:
+    return {"url": value} if isinstance(value, str) else value
+
+
+class Connection(Definition):
+    url: Text | None = None
+    files: Text | None = None
+
+    @model_validator(mode="after")
+    def _is_one_that_can_be_read(self) -> Self:
+        if bool(self.url) == bool(self.files):
+            raise ValueError("A connection is either a database URL or {files: <folder>}. Give one.")
+        if self.url and not self.url.startswith("${") and scheme_of(self.url) not in DATABASE_READERS:
+            schemes = ", ".join(f"{scheme}://" for scheme in DATABASE_READERS)
+            raise ValueError(f"The connection is not a URL that Loadsmith can read. Start it with one of: {schemes}.")
+        if self.files and "://" in self.files:
+            raise ValueError("files is not a local folder. Give a path, from the project's root or absolute.")
+        return self
+
+
+class GitBranch(Definition):
+    url: Text
+    branch: Text
+
+
+class AirflowApi(Definition):
+    url: Text
+    username: Text | None = None
+    password: Text | None = None
+    token: Text | None = None
+    timeout: Duration = "10m"
+
+
+class AirflowSettings(Definition):
+    dags_folder: Text | None = None
+    git: GitBranch | None = None
+    api: AirflowApi | None = None
+
+    @model_validator(mode="after")
+    def _has_one_place_for_dags(self) -> Self:
+        if self.dags_folder and self.git:
+            raise ValueError("DAGs go either to dags_folder or to git. Keep one.")
+        return self
+
+
+class SlackRoute(Definition):
+    channel: Text | None = None
+    webhook: Text | None = None
+    owner: Text | None = None
+
+
+class SlackSettings(SlackRoute):
+    token: Text | None = None
+    base_url: Text | None = None
+    sources: dict[Name, SlackRoute] = {}
+    areas: dict[Name, SlackRoute] = {}
+    mentions: dict[Text, Annotated[str, Field(pattern=r"^[UWS][A-Z0-9]+$")]] = {}
+
+    @model_validator(mode="after")
+    def _can_post(self) -> Self:
+        if not self.webhook and not (self.token and self.channel):
+            raise ValueError("Slack needs a token and a channel, or a webhook. Add those.")
+        if not self.token and any(route.channel for route in (*self.sources.values(), *self.areas.values())):
+            raise ValueError(
+                "A webhook posts to one channel only. Give each source or area its own webhook, or use a token."
+            )
+        return self
+
+
+class EnvironmentSettings(Definition):
+    warehouse: Text
+    schemas: Schemas = Schemas()
+    connections: dict[Name, Annotated[Connection, BeforeValidator(_as_connection)]] = {}
+    airflow: AirflowSettings = AirflowSettings()
+    slack: SlackSettings | None = None
