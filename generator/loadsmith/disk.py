@@ -1,6 +1,7 @@
 """Writing files so that no reader ever sees half of one."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 
@@ -12,3 +13,8 @@ def write_atomically(path: Path, content: bytes) -> None:
     draft = path.with_name(f".{os.getpid()}.draft")
     draft.write_bytes(content)
     draft.replace(path)
+
+
+def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    for name, content in files.items():
+        write_atomically(folder / name, content)

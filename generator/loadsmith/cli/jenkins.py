@@ -1,6 +1,5 @@
 """The commands that drive Jenkins."""
 
-from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -65,6 +64,3 @@ def lint(project: ProjectOption = None, env: EnvOption = "dev") -> None:
     layout = Layout(Project.open(project, env))
     lint_on_server(layout.read_jenkinsfile(), Server(layout.settings))
     say(f"{JENKINSFILE} is valid.", colour="green")
-
-
-COMMANDS: list[Callable[..., None]] = [sync, build, lint]

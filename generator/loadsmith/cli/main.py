@@ -38,7 +38,7 @@ for exchange in (modelling.push, modelling.pull, modelling.diff, releasing.chang
 app.add_typer(local := _group("A local Airflow."), name="airflow")
 local.command()(airflow.up)
 app.add_typer(server := _group("The Jenkins jobs that build and promote releases."), name="jenkins")
-for driving in jenkins.COMMANDS:
+for driving in (jenkins.sync, jenkins.build, jenkins.lint):
     server.command()(driving)
 
 

@@ -129,14 +129,13 @@ def export(
     env: EnvOption = "dev",
 ) -> None:
     """Write a release's files, to archive or to read."""
-    from loadsmith.bundle.files import encode
-    from loadsmith.release.contents import MANIFEST, write_files
+    from loadsmith.disk import write_files
     from loadsmith.release.repository import Repository
 
     with Repository.open(Project.open(project, env)) as repository:
         release = repository.read(version)
     folder = out / f"{release.manifest.project}-{release.version}"
-    write_files(folder, release.files | {MANIFEST: encode(vars(release.manifest), indent=2).encode()})
+    write_files(folder, release.files_with_manifest)
     say(f"Wrote {folder}")
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loadsmith.bundle.files import POOLS_FILE, SETTINGS_FILE, Bundle, folder_name, settings_file
-from loadsmith.disk import write_atomically
+from loadsmith.disk import write_files
 from loadsmith.model.problems import InvalidProject
 from loadsmith.project.build import build, push_if_embedded
 from loadsmith.project.settings import Project
@@ -36,14 +36,14 @@ def generate(project: Project, dags_folder: Path, sql_folder: Path | None = None
 
     # A DAG file lands after the plans of its tasks, and a plan is removed after its task.
     bundle_folder = dags_folder / folder_name(name)
-    _write(bundle_folder, bundle_files)
-    _write(dags_folder, dags)
+    write_files(bundle_folder, bundle_files)
+    write_files(dags_folder, dags)
     _remove_stale(dags_folder, dags, generated_dags(dags_folder, name))
     _remove_stale(bundle_folder, bundle_files, bundle_folder.rglob("*.json"))
     if sql_folder:
         header = _SQL_HEADER.format(name)
         scripts = {f"{load}.sql": (header + script(runtime, load)).encode() for load in runtime.graph.loads}
-        _write(sql_folder, scripts)
+        write_files(sql_folder, scripts)
         others = (path for path in sql_folder.glob("*.sql") if path.name not in scripts)
         _remove_stale(sql_folder, scripts, (path for path in others if path.read_bytes().startswith(header.encode())))
     return Generated(
@@ -56,11 +56,6 @@ def generate(project: Project, dags_folder: Path, sql_folder: Path | None = None
 
 def generated_dags(folder: Path, project: str) -> list[Path]:
     return [path for kind in ("load.*", "publish.*", "alerts") for path in folder.glob(f"{project}.{kind}.py")]
-
-
-def _write(folder: Path, files: Mapping[str, bytes]) -> None:
-    for name, content in files.items():
-        write_atomically(folder / name, content)
 
 
 def _remove_stale(folder: Path, files: Mapping[str, bytes], generated: Iterable[Path]) -> None:

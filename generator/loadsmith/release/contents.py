@@ -4,12 +4,10 @@ import hashlib
 import json
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from loadsmith.bundle.environment import Environment
-from loadsmith.bundle.files import POOLS_FILE, SETTINGS_FILE, Bundle, folder_name, settings_file
-from loadsmith.disk import write_atomically
+from loadsmith.bundle.files import POOLS_FILE, SETTINGS_FILE, Bundle, encode, folder_name, settings_file
 from loadsmith.errors import LoadsmithError, UsageError
 from loadsmith.runtime.context import Runtime
 
@@ -39,11 +37,6 @@ def digest_of(sums: dict[str, str]) -> str:
     return hashlib.sha256(json.dumps(sums, sort_keys=True).encode()).hexdigest()
 
 
-def write_files(folder: Path, files: dict[str, bytes]) -> None:
-    for name, content in files.items():
-        write_atomically(folder / name, content)
-
-
 @dataclass(frozen=True)
 class Release:
     manifest: Manifest
@@ -52,6 +45,10 @@ class Release:
     @property
     def version(self) -> str:
         return self.manifest.version
+
+    @property
+    def files_with_manifest(self) -> dict[str, bytes]:
+        return self.files | {MANIFEST: encode(vars(self.manifest), indent=2).encode()}
 
     def verify(self) -> None:
         stated, found = self.manifest.checksums, checksums(self.files)

@@ -43,8 +43,7 @@ def promote(project: Project, version: str, approved: Collection[str], observer:
         changes = plan_schema(runtime)
         require_approval(changes, approved)
         rehearse(runtime, changes)
-        if airflow := Airflow(project.airflow.api) if project.airflow.api else None:
-            airflow.make_pools(release.pools)
+        airflow = _airflow_with_pools(project, release)
 
         # First what the old release can live with. The rest waits until its DAGs are gone, and
         # what can't be undone waits until the new ones have imported.
@@ -60,8 +59,8 @@ def promote(project: Project, version: str, approved: Collection[str], observer:
             apply_schema(runtime, [change for change in changes if change.entity in lasting])
         except LoadsmithError as error:
             raise LoadsmithError(f"{error}\n{_go_back(project, before)}") from error
-        for dag in release.dag_files.keys() - (before.dag_files.keys() if before else set()):
-            if airflow:
+        if airflow:
+            for dag in release.dag_files.keys() - (before.dag_files.keys() if before else set()):
                 airflow.unpause(dag)
         if not before or before.version != release.version:
             with Repository.open(project) as repository:
@@ -70,6 +69,14 @@ def promote(project: Project, version: str, approved: Collection[str], observer:
         outcome = Outcome(name, release.version, before.version if before else None, made)
         _start_stalling_loads(runtime, airflow, outcome)
     return outcome
+
+
+def _airflow_with_pools(project: Project, release: Release) -> Airflow | None:
+    if not project.airflow.api:
+        return None
+    airflow = Airflow(project.airflow.api)
+    airflow.make_pools(release.pools)
+    return airflow
 
 
 def _go_back(project: Project, before: Release | None) -> str:
@@ -111,8 +118,7 @@ def rollback(project: Project, observer: Observer) -> Outcome:
         outcome.not_undone = [*filter(None, not_undone), "Rows that were loaded since stay as they are."]
         # Airflow may be the very thing that is in trouble, so the rollback doesn't depend on it.
         try:
-            if airflow := Airflow(project.airflow.api) if project.airflow.api else None:
-                airflow.make_pools(release.pools)
+            if airflow := _airflow_with_pools(project, release):
                 airflow.confirm(release.dag_files, switched_at, observer)
             _start_stalling_loads(runtime, airflow, outcome)
         except LoadsmithError as error:

@@ -101,7 +101,7 @@ class Repository:
         """False if someone else has taken its version meanwhile."""
         branch, manifest = f"{self._branches}/releases", release.manifest
         message = "\n".join([f"Release {manifest.version} of {manifest.project}", "", *manifest.summary, ""])
-        files = release.files | {MANIFEST: encode(vars(manifest), indent=2).encode()}
+        files = release.files_with_manifest
         commit = self._git.commit(self._git.refs(branch).get(branch), files, message, manifest.built_by)
         return self._git.publish({branch: commit, f"{self._tags}v{manifest.version}": commit})
 

@@ -7,11 +7,10 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from loadsmith.bundle.files import SETTINGS_FILE, decode, folder_name
-from loadsmith.disk import write_atomically
+from loadsmith.disk import write_atomically, write_files
 from loadsmith.project.generate import generated_dags
 from loadsmith.project.setting_shapes import GitBranch
 from loadsmith.project.settings import STATE, Project
-from loadsmith.release.contents import write_files
 from loadsmith.release.git import Git
 from loadsmith.release.repository import acting_user
 

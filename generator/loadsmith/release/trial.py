@@ -14,8 +14,9 @@ from tempfile import TemporaryDirectory
 
 from loadsmith.bundle.environment import LEDGER_SCHEMA, Environment
 from loadsmith.bundle.plan import BATCH, LANDING
+from loadsmith.disk import write_files
 from loadsmith.errors import DataFault, LoadsmithError, Unavailable, missing_extra
-from loadsmith.release.contents import Release, write_files
+from loadsmith.release.contents import Release
 from loadsmith.runtime.applying import stand_in_values
 from loadsmith.runtime.context import Runtime
 from loadsmith.runtime.tables import wanted_types
@@ -67,15 +68,12 @@ def sql_faults(release: Release, environment: Environment) -> Iterator[str]:
 
 @contextmanager
 def _rolled_back(runtime: Runtime, session: Session, missing_schemas: list[str], has_ledger: bool) -> Iterator[None]:
-    session.execute("BEGIN")
-    try:
+    with session.rolled_back():
         for schema in missing_schemas:
             session.execute(session.dialect.create_schema(schema))
         if not has_ledger:
             runtime.ledger(session).create()
         yield
-    finally:
-        session.execute("ROLLBACK")
 
 
 def _try_load(

@@ -21,16 +21,16 @@ def rehearse(runtime: Runtime, changes: list[Change]) -> None:
     """Raises if the present rows don't allow a new key or type. Changes nothing."""
     with runtime.warehouse.session() as session:
         for change in (change for change in changes if change.kind in ("rekey", "retype")):
-            session.execute("BEGIN")
-            try:
-                site = site_of(runtime, session, change.entity)
-                if renames := pending_renames(site):
-                    carry(site, renames)
-                _make_approved(site, change)
-            except LoadsmithError as error:
-                raise LoadsmithError(f"Nothing was changed, as {change.name} can't {change.text}: {error}") from error
-            finally:
-                session.execute("ROLLBACK")
+            with session.rolled_back():
+                try:
+                    site = site_of(runtime, session, change.entity)
+                    if renames := pending_renames(site):
+                        carry(site, renames)
+                    _make_approved(site, change)
+                except LoadsmithError as error:
+                    raise LoadsmithError(
+                        f"Nothing was changed, as {change.name} can't {change.text}: {error}"
+                    ) from error
 
 
 def reached_by(runtime: Runtime, changes: Iterable[Change]) -> set[str]:

@@ -73,9 +73,12 @@ class _Turn:
             attempt.runtime.lock(self._session, plan.consumes, shared=True)
         states = self._ledger.states([node.id, *node.inputs])
         state = attempt.state_in(states)
-        if skipped := attempt.outdated(state) or self._waiting_for_input(states):
+        if skipped := attempt.outdated(state):
             return skipped
-        tick = self._reachable_tick(states, state)
+        input_ticks = self._input_ticks(states)
+        if skipped := self._waiting_for_input(input_ticks):
+            return skipped
+        tick = self._reachable_tick(input_ticks, state)
         behind = is_behind(node, states)
         if attempt.once and state.tick == tick and state.digest == node.digest and not behind:
             return attempt.skipped("It has loaded this tick already.")
@@ -104,18 +107,18 @@ class _Turn:
             )
         return ticks
 
-    def _waiting_for_input(self, states: States) -> Run | None:
+    def _waiting_for_input(self, ticks: dict[str, datetime]) -> Run | None:
         """Rows that are kept must not mix one input's new tick with another's old one: neither tick would be theirs."""
-        attempt, ticks = self._attempt, self._input_ticks(states)
+        attempt = self._attempt
         if attempt.node.area or attempt.plan.consumes or not attempt.plan.contract:
             return None
         newest = max(ticks.values())
         late = ", ".join(load for load, tick in ticks.items() if tick < newest)
         return attempt.skipped(f"It waits for {late} to load {attempt.show(newest)} too.") if late else None
 
-    def _reachable_tick(self, states: States, state: LoadState) -> datetime:
+    def _reachable_tick(self, ticks: dict[str, datetime], state: LoadState) -> datetime:
         """In a batch, a load's rows are as of the tick that its inputs have reached, whichever was asked for."""
-        attempt, ticks = self._attempt, self._input_ticks(states)
+        attempt = self._attempt
         reached = attempt.tick if attempt.node.area else min(ticks.values())
         if reached < attempt.tick:
             late = ", ".join(load for load, tick in ticks.items() if tick == reached)

@@ -92,6 +92,15 @@ class Session(ABC):
             raise
         self.execute("COMMIT")
 
+    @contextmanager
+    def rolled_back(self) -> Iterator[None]:
+        """A transaction that only tries something."""
+        self.execute("BEGIN")
+        try:
+            yield
+        finally:
+            self.execute("ROLLBACK")
+
 
 class Warehouse(ABC):
     dialect: Dialect
