@@ -86,7 +86,7 @@ def follow_renames(site: Site) -> None:
         )
     changes = renames.changes(site)
     carry(site, renames)
-    site.notes += (f"{change.name}: {change.text.replace('rename', 'renamed')}." for change in changes)
+    site.notes += (f"{change.name}: {change.text.replace('rename', 'renamed', 1)}." for change in changes)
 
 
 def carry(site: Site, renames: Renames) -> None:
