@@ -107,6 +107,33 @@ def test_a_dropped_stage_table_is_read_anew_and_doubles_no_appended_row(dw):
     assert len(dw.rows("stage.event")) == 3
 
 
+@pytest.mark.parametrize("dropped_on", [3, 4])
+def test_a_dropped_stage_table_doubles_no_row_of_an_earlier_mapping(dw, dropped_on):
+    events = EVENTS.replace("TYPE", "timestamptz")
+    dw.model(CRM, events)
+    load_events(dw, d(2), rows := [("a", d(1, 0)), ("b", d(1, 10))])
+    dw.model(
+        CRM,
+        events.replace("append,", "append, columns: {what: text, stamp: timestamptz},").replace(
+            "{from: stage.event}", "{from: stage.event, map: {what: upper(what)}}"
+        ),
+    )
+    if dropped_on == 4:
+        assert load_events(dw, d(3), rows) == ["a", "b"]
+    dw.query("DROP TABLE stage.event")
+    dw.source("event", "what, stamp", rows := [*rows, ("c", d(2, 10))])
+    assert "what = a" in dw.run(d(dropped_on), expect=1)
+    assert dw.rows("dw.event", "what") == [("a",), ("b",)]
+    dw.query("UPDATE dw.event SET what = upper(what)")
+    assert load_events(dw, d(5), rows) == ["A", "B", "C"]
+
+
+def test_a_dropped_stage_table_keeps_appended_rows_that_the_source_has_purged(events):
+    load_events(events, d(2), rows := [("a", d(1, 0)), ("b", d(1, 10))])
+    events.query("DROP TABLE stage.event")
+    assert load_events(events, d(3), [rows[1], ("c", d(2, 10))]) == ["a", "b", "c"]
+
+
 @pytest.mark.parametrize("declared", ["timestamptz", "timestamp"])
 @pytest.mark.parametrize("found", ["timestamptz", "timestamp"])
 def test_x3_the_source_connections_zone_changes_nothing(dw, postgres_server, found, declared):

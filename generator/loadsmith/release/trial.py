@@ -23,7 +23,10 @@ from loadsmith.runtime.tables import wanted_types
 from loadsmith.warehouses.connection import Session
 
 # Between them, these run every step of every pattern.
-_FLAGS = ({"full", "replacing", "shared", "redefined", "rereading"}, {"amending", "repeats", "restaged", "redefined"})
+_FLAGS = (
+    {"full", "replacing", "shared", "redefined", "rereading"},
+    {"amending", "repeats", "restaged", "remapped", "redefined"},
+)
 
 
 def import_faults(release: Release, environment: Environment) -> list[str]:

@@ -48,6 +48,7 @@ class LoadState:
     window_start: datetime | None = None
     finished_at: datetime | None = None
     digest: str = ""
+    is_edited: bool = False  # it has loaded under another digest too
     # For each tick whose rows have changed after it was done: the number of its last correction.
     corrections: dict[str, int] = field(default_factory=dict)
     # For each input: its tick and its last correction's number when this load last read it.

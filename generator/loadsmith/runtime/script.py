@@ -13,6 +13,7 @@ _CONDITIONS = {
     "!repeats": "every key is sound",
     "restaged": "the stage table was made anew",
     "!restaged": "the stage table is the same as before",
+    "remapped": "the stage table was made anew and the load has been edited",
     "shared": "another load has written to the table",
     "rereading": "a reader has refused a batch",
     "redefined": "the view is new or has changed",

@@ -89,6 +89,8 @@ class _Turn:
         portion = self._next_portion(state, tick) if plan.consumes else None
         if portion and portion.later and not node.area:
             tick = max(portion.last.tick, state.tick or portion.last.tick)
+        if state.finished_at and state.digest != node.digest:
+            state = replace(state, is_edited=True)
         new, changed = state, False
         if portion or not plan.consumes:
             new, changed = self._apply(site, state, tick, portion)
@@ -169,8 +171,10 @@ class _Turn:
             new = replace(new, consumed=portion.last.batch)
             values |= {"first_batch": str(portion.first), "last_batch": str(portion.last.batch)}
             values["only_in_source"] = literal(portion.only_in_source)
-            is_restaged = state.consumes != portion.last.entity or any(batch.is_restaged for batch in portion.batches)
-            flags |= {"restaged"} if is_restaged and state.finished_at and kind == "changes" else set()
+            if state.finished_at and kind == "changes":
+                is_read_anew = any(batch.is_restaged for batch in portion.batches)
+                flags |= {"restaged"} if is_read_anew or state.consumes != portion.last.entity else set()
+                flags |= {"remapped"} if is_read_anew and state.is_edited else set()
         loaded = sorted(
             (each.finished_at, each.name) for each in self._ledger.entity_states(state.entity) if each.finished_at
         )
