@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
@@ -31,6 +31,7 @@ class Environment:
     connections: dict[str, str | dict[str, str]]
     slack: dict[str, Any] | None = None
     release: str = ""  # the version that was promoted, if it came that way
+    retention: dict[str, str] = field(default_factory=dict)  # the durations that are set
 
     def scrub(self, message: str) -> str:
         """Without the secrets that these settings refer to, or anything that is spelt like a password."""

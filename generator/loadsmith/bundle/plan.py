@@ -62,6 +62,7 @@ class ExtractPlan:
     encoding: str = ""
     date_format: str = ""
     decimal_mark: str = ""
+    sheet: str = ""
 
 
 @dataclass(frozen=True)

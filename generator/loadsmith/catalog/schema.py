@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from sqlalchemy import Boolean, Column, ForeignKeyConstraint, Integer, MetaData, String, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, ForeignKeyConstraint, Integer, MetaData, String, Table, Text
 
-REVISION = "0001"
+REVISION = "0002"
 VERSION_TABLE = "loadsmith_version"
 NAME = String(200)
 
@@ -43,14 +43,23 @@ Table(
     metadata,
     _key("name"),
     *_texts("pattern", "source", "subject_area", "table_name", "order_by", "owner", "description", "renamed_from"),
+    *_texts("changed_at", "deleted_when", "partition_by", "parent"),
 )
-_part_of_entity("attribute", _key("name"), Column("position", Integer), *_texts("type", "description", "renamed_from"))
+_part_of_entity(
+    "attribute",
+    _key("name"),
+    Column("position", Integer),
+    *_texts("type", "description", "renamed_from"),
+    Column("track", Boolean),
+)
+_part_of_entity("link_hub", _key("position", Integer), *_texts("hub", "role"))
 _part_of_entity("entity_key", _key("position", Integer), *_texts("attribute"))
 _part_of_entity(
     "extract",
     *_texts("source_table", "sql", "sql_file", "file_pattern", "incremental_column", "lookback"),
     Column("allow_empty", Boolean),
-    *_texts("encoding", "date_format", "decimal_mark"),
+    *_texts("encoding", "date_format", "decimal_mark", "sheet"),
+    Column("new_files", Boolean),
 )
 _part_of_entity(
     "load", _key("position", Integer), *_texts("name", "from_entity", "sql", "sql_file", "where_clause", "subject_area")
@@ -63,14 +72,21 @@ _part_of_entity(
     _tied_to("load", entity="entity", load_position="position"),
 )
 _part_of_entity("dependency", _key("load_position", Integer), _key("depends_on"))
-_part_of_entity("data_test", _key("position", Integer), *_texts("kind", "severity"))
 _part_of_entity(
-    "data_test_attribute",
-    _key("test_position", Integer),
+    "data_test",
     _key("position", Integer),
-    *_texts("attribute"),
-    _tied_to("data_test", entity="entity", test_position="position"),
+    *_texts("kind", "severity", "sql"),
+    Column("min_rows", BigInteger),
+    Column("max_rows", BigInteger),
 )
+for _name, _detail in (("data_test_attribute", "refers_to"), ("accepted_value", "value")):
+    _part_of_entity(
+        _name,
+        _key("test_position", Integer),
+        _key("position", Integer),
+        *_texts("attribute", _detail),
+        _tied_to("data_test", entity="entity", test_position="position"),
+    )
 
 MODEL_TABLES = dict(metadata.tables)
 

@@ -9,7 +9,7 @@ from loadsmith.errors import suggest
 from loadsmith.model.definitions import Entity, Extract, Model
 from loadsmith.model.problems import Findings, Problem
 
-_FILE_SETTINGS = ("encoding", "date_format", "decimal_mark")
+_FILE_SETTINGS = ("sheet", "encoding", "date_format", "decimal_mark")
 
 
 def check_definitions(model: Model) -> list[Problem]:

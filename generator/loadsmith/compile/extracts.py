@@ -41,6 +41,7 @@ def plan_extract(shape: Shape, source: Source, zone: str, findings: Findings) ->
         extract.encoding or "",
         extract.date_format or "",
         extract.decimal_mark or "",
+        extract.sheet or "",
     )
 
 

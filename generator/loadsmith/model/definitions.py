@@ -134,6 +134,7 @@ class Extract(Definition):
     file: Text | None = None
     incremental: Incremental | None = None
     allow_empty: bool = False
+    sheet: Text | None = None
     encoding: Text | None = None
     date_format: Text | None = None
     decimal_mark: Literal[".", ","] | None = None

@@ -49,8 +49,8 @@ class Connection(Definition):
         if self.url and not self.url.startswith("${") and scheme_of(self.url) not in DATABASE_READERS:
             schemes = ", ".join(f"{scheme}://" for scheme in DATABASE_READERS)
             raise ValueError(f"The connection is not a URL that Loadsmith can read. Start it with one of: {schemes}.")
-        if self.files and "://" in self.files:
-            raise ValueError("files is not a local folder. Give a path, from the project's root or absolute.")
+        if self.files and "://" in self.files and not self.files.lower().startswith(("s3://", "gs://")):
+            raise ValueError("files is not a folder that Loadsmith can read. Give a path, or an s3:// or gs:// URL.")
         return self
 
 
@@ -103,9 +103,15 @@ class SlackSettings(SlackRoute):
         return self
 
 
+class Retention(Definition):
+    batches: Duration | None = None
+    runs: Duration | None = None
+
+
 class EnvironmentSettings(Definition):
     warehouse: Text
     schemas: Schemas = Schemas()
     connections: dict[Name, Annotated[Connection, BeforeValidator(_as_connection)]] = {}
     airflow: AirflowSettings = AirflowSettings()
     slack: SlackSettings | None = None
+    retention: Retention = Retention()

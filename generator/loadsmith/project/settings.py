@@ -113,7 +113,14 @@ class Project:
         schemas = settings.schemas.model_dump()
         slack = settings.slack.document() if settings.slack else None
         return Environment(
-            self.environment_name, str(self.root), settings.warehouse, dialect, schemas, connections, slack
+            self.environment_name,
+            str(self.root),
+            settings.warehouse,
+            dialect,
+            schemas,
+            connections,
+            slack,
+            retention=settings.retention.document(),
         )
 
     @property
