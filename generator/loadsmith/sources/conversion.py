@@ -86,6 +86,7 @@ def converted(
 def local_rows(request: Request, selects: list[str]) -> LocalRows:
     """The rows of these `converted` queries that the request asks for."""
     nothing = ", ".join(f"{DUCKDB.cast('NULL', type_)} AS {DUCKDB.quote(n)}" for n, type_ in request.types.items())
+    nothing += "" if request.loaded_files is None else ", ''"
     rows = "\nUNION ALL\n".join(selects) or f"SELECT {nothing} LIMIT 0"
     is_new = request.is_new(DUCKDB, DUCKDB.quote(request.plan.cursor))
     return LocalRows(f"SELECT *, {request.batch} FROM ({rows}) WHERE {is_new}", request.scratch)

@@ -1,8 +1,8 @@
 """What an extract asks of a source, and what it gets back."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from loadsmith.bundle.plan import ExtractPlan
@@ -10,6 +10,12 @@ from loadsmith.errors import LoadsmithError, suggest
 from loadsmith.model.types import Column, ColumnType
 from loadsmith.warehouses.connection import Rows
 from loadsmith.warehouses.dialect import Dialect, Value
+
+
+@dataclass(frozen=True)
+class LoadedFile:
+    stamp: str  # changes when the file may have, and is known without opening it
+    digest: str  # the SHA-256 of the bytes that were read
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,8 @@ class Request:
     binary_copy: bool  # the warehouse takes PostgreSQL's binary COPY
     scratch: Path
     progress: Callable[[str], None]
+    # Asks for other files only, and for each row's file after its columns. By path within the folder.
+    loaded_files: Mapping[str, LoadedFile] | None = None
 
     @property
     def types(self) -> dict[str, ColumnType]:
@@ -38,6 +46,7 @@ class Request:
 class Extraction:
     rows: Rows
     source_columns: list[str]  # all that the source has, to notice new ones
+    files: dict[str, LoadedFile] = field(default_factory=dict)  # what to add to the request's loaded_files
 
 
 def loose(name: str) -> str:
