@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+COMPILE := uv pip compile --python-version 3.11 --no-header --no-annotate --quiet
 
-.PHONY: demo airflow test lint benchmark lock
+.PHONY: demo airflow test lint benchmark peers lock lock-peers
 
 demo: .venv/.base
 	@$(BIN)/loadsmith demo
@@ -24,10 +25,15 @@ benchmark: .venv/.dev
 	PYTHONPATH=tests $(BIN)/python benchmarks/model_size.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/data_path.py
 
-# Needs uv.
+peers: .venv/.dev
+	PYTHONPATH=tests $(BIN)/python benchmarks/peers.py
+
+# These need uv.
 lock:
-	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
-		--no-header --no-annotate --quiet --output-file constraints.txt
+	$(COMPILE) pyproject.toml --all-extras --universal --output-file constraints.txt
+
+lock-peers:
+	for peer in benchmarks/peers/*; do $(COMPILE) $$peer/requirements.in --output-file $$peer/requirements.txt || exit; done
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,5 +1,6 @@
 """Times whole processes, and reads their peak memory."""
 
+import os
 import subprocess
 import sys
 
@@ -12,14 +13,20 @@ print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).
 """
 
 
-def timed(command):
+def timed(command, **options):
     """Seconds and megabytes."""
-    result = subprocess.run([sys.executable, "-c", LAUNCHER, *map(str, command)], capture_output=True, text=True)
+    os.sync()  # Else the run would share the disk with the writes of its set-up.
+    launch = [sys.executable, "-c", LAUNCHER, *map(str, command)]
+    result = subprocess.run(launch, capture_output=True, text=True, **options)
     if result.returncode:
         raise SystemExit(result.stdout[-3000:] + result.stderr[-3000:])
     return tuple(map(float, result.stdout.split()[-2:]))
 
 
+def timed_loadsmith(lab, *arguments):
+    return timed([sys.executable, "-m", "loadsmith", *arguments, "--project", lab.root])
+
+
 def report(name, lab, *arguments):
-    seconds, megabytes = timed([sys.executable, "-m", "loadsmith", *arguments, "--project", lab.root])
+    seconds, megabytes = timed_loadsmith(lab, *arguments)
     print(f"| {name} | {seconds:.2f} s | {megabytes:.0f} MB |", flush=True)

@@ -47,13 +47,17 @@ order by l_returnflag, l_linestatus
 """
 
 
-def fill_source(url, scale):
+def declared(columns):
+    return ", ".join(f"{name} {type_}" for name, type_ in columns.items())
+
+
+def fill_source(url, scale, tables=TABLES):
     generator = Path(sys.executable).with_name("tpchgen-cli")
     with TemporaryDirectory() as folder, psycopg.connect(url) as connection:
-        options = ["--scale-factor", str(scale), "--tables", ",".join(TABLES), "--output-dir", folder]
+        options = ["--scale-factor", str(scale), "--tables", ",".join(tables), "--output-dir", folder]
         subprocess.run([generator, "csv", *options], check=True, capture_output=True)
-        for table, columns in TABLES.items():
-            connection.execute(f"CREATE TABLE {table} ({', '.join(f'{n} {t}' for n, t in columns.items())})")
+        for table in tables:
+            connection.execute(f"CREATE TABLE {table} ({declared(TABLES[table])})")
             with connection.cursor().copy(f"COPY {table} FROM STDIN (FORMAT csv, HEADER)") as copy:
                 copy.write(Path(folder, f"{table}.csv").read_bytes())
 
