@@ -6,13 +6,11 @@
 import os
 import shutil
 
-from stand import COLUMNS, KEY
+from stand import COLUMNS, KEY, keyed, stage
 from support.lab import d
 from timing import timed, timed_loadsmith
 from virtualenvs import PEERS, pinned, programs_of
 
-STAGE = {"name": "stage.lineitem", "source": "crm", "extract": {"table": "tonight"}, "columns": COLUMNS}
-HISTORY = {"name": "dw.lineitem", "pattern": "history", "key": KEY, "loads": [{"from": "stage.lineitem"}]}
 PEER_VARIABLES = {
     "DO_NOT_TRACK": "1",
     "RUNTIME__DLTHUB_TELEMETRY": "false",
@@ -43,7 +41,7 @@ class LoadsmithStage(Contender):
     result = "stage.lineitem WHERE _batch = 2"
 
     def prepare(self, night):
-        self.lab.define(STAGE)
+        self.lab.define(stage())
 
     def run(self, night):
         return timed_loadsmith(self.lab, "run", "stage.lineitem", "--at", d(night))
@@ -51,14 +49,14 @@ class LoadsmithStage(Contender):
 
 class LoadsmithHistory(Contender):
     name = "Loadsmith"
-    result, is_current = "dw.lineitem", "is_current"
+    result, is_current = "dw.history", "is_current"
 
     def prepare(self, night):
-        self.lab.define(STAGE, HISTORY)
+        self.lab.define(stage(), keyed("history"))
         self.lab.run(d(night), "stage.lineitem")
 
     def run(self, night):
-        return timed_loadsmith(self.lab, "run", "dw.lineitem", "--at", d(night))
+        return timed_loadsmith(self.lab, "run", "dw.history", "--at", d(night))
 
 
 class Peer(Contender):

@@ -28,6 +28,14 @@ def lineitem_with(**values):
 SEVEN_PERCENT_CHANGED = lineitem_with(l_tax=f"l_tax + ({IS_CHANGED})::int")
 
 
+def stage(name="lineitem", extract=None, columns=COLUMNS):
+    return {"name": f"stage.{name}", "source": "crm", "extract": extract or {"table": "tonight"}, "columns": columns}
+
+
+def keyed(pattern, **more):
+    return {"name": f"dw.{pattern}", "pattern": pattern, "key": KEY, "loads": [{"from": "stage.lineitem"}], **more}
+
+
 def parser(description):
     options = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     options.add_argument("scale", nargs="?", type=float, default=A_MILLION_ROWS, help="TPC-H's; 0.167 is 1M rows")
@@ -42,10 +50,14 @@ class Stand:
         tpch.fill_source(self.source, scale, ["lineitem"])
         self.query("CREATE TABLE small AS SELECT * FROM lineitem LIMIT 100")
         self.query("VACUUM ANALYZE")
-        [(self.rows, self.changed)] = self.query(f"SELECT count(*), count(*) FILTER (WHERE {IS_CHANGED}) FROM lineitem")
+        self.rows, self.changed = self.counts("lineitem")
 
     def query(self, sql):
         return postgres.execute(self.source, sql)
+
+    def counts(self, table):
+        """Of its rows, and of the 7% that change."""
+        return self.query(f"SELECT count(*), count(*) FILTER (WHERE {IS_CHANGED}) FROM {table}")[0]
 
     def answer(self, sql):
         """For a query whose result doesn't change."""
@@ -79,9 +91,13 @@ class Stand:
             lab.discard()
 
 
-@contextmanager
-def running_stand(scale):
+def running_server():
     if not (programs := postgres.find_programs()):
         raise SystemExit("PostgreSQL's server programs are not installed.")
-    with postgres.running_server(programs, durable=True) as server, TemporaryDirectory() as folder:
+    return postgres.running_server(programs, durable=True)
+
+
+@contextmanager
+def running_stand(scale):
+    with running_server() as server, TemporaryDirectory() as folder:
         yield Stand(server, Path(folder), scale)

@@ -1,11 +1,12 @@
-"""A project whose warehouse can be saved and put back, so that each repeat of a run does the same work."""
+"""A project on each kind of warehouse, which can be saved and put back so that repeats do the same work."""
 
 import json
 import shutil
 
 from support import postgres
-from support.lab import Lab
+from support.lab import Lab, d
 from support.tpch import declared
+from timing import report
 
 
 def checksum(columns, table, *, is_postgres=True):
@@ -22,6 +23,11 @@ class Warehouse(Lab):
         sources = [{"name": name, "connection": name, "schedule": "0 2 * * *"} for name in names]
         self.model(json.dumps({"sources": sources, "entities": entities}))
         self.cli("status")
+
+    def time(self, work, entity, *, night=1, leaves):
+        """Prints how long the entity's load takes, and checks how many rows it leaves."""
+        report(f"{work}, into {self.kind}", self, "run", entity, "--at", d(night))
+        assert (found := self.count(entity)) == leaves, f"{entity} has {found} rows, not {leaves}"
 
     def count(self, table):
         return self.query(f"SELECT count(*) FROM {table}")[0][0]

@@ -1,0 +1,61 @@
+"""Times an extract of lineitem from each kind of source."""
+
+import sqlite3
+from contextlib import closing
+
+import duckdb
+from stand import COLUMNS, EVERY_ROW, KEY, stage
+from support.tpch import declared
+
+
+def from_postgresql(stand, lab):
+    """Full, first incremental and 100-row extracts from PostgreSQL"""
+    incremental = {"table": "lineitem", "incremental": {"column": "l_orderkey", "key": KEY}}
+    lab.define(stage("full", {"table": "lineitem"}), stage("changes", incremental), stage("small", {"table": "small"}))
+    lab.time("Full extract from PostgreSQL", "stage.full", leaves=stand.rows)
+    lab.time("First incremental extract from PostgreSQL", "stage.changes", leaves=stand.rows)
+    lab.time("100 rows from PostgreSQL", "stage.small", leaves=100)
+
+
+def from_sqlite(stand, lab):
+    """An extract from SQLite"""
+    if not (file := stand.folder / "lineitem.db").exists():
+        with duckdb.connect() as engine, closing(sqlite3.connect(file)) as lite, lite:
+            rows = engine.execute(f"FROM read_csv('{csv_of(stand)}', all_varchar = true)")
+            lite.execute(f"CREATE TABLE lineitem ({declared(COLUMNS)})")
+            while chunk := rows.fetchmany(10_000):
+                lite.executemany(f"INSERT INTO lineitem VALUES ({', '.join('?' * len(COLUMNS))})", chunk)
+    time_extract(lab, "SQLite", f"sqlite:///{file}", {"table": "lineitem"}, stand.rows)
+
+
+def from_csv(stand, lab):
+    """An extract from a CSV file"""
+    time_file(lab, "CSV", csv_of(stand), stand.rows)
+
+
+def from_parquet(stand, lab):
+    """An extract from a Parquet file"""
+    time_file(lab, "Parquet", converted(stand, "lineitem.parquet"), stand.rows)
+
+
+def csv_of(stand):
+    stand.offer(EVERY_ROW)
+    return stand.as_csv()
+
+
+def converted(stand, name):
+    """In the format that DuckDB takes the file's name to mean."""
+    if not (file := stand.folder / name).exists():
+        with duckdb.connect() as engine:
+            engine.execute(f"COPY (FROM read_csv('{csv_of(stand)}', types = {COLUMNS})) TO '{file}'")
+    return file
+
+
+def time_file(lab, kind, file, rows):
+    time_extract(lab, kind, {"files": str(file.parent)}, {"file": file.name}, rows)
+
+
+def time_extract(lab, kind, connection, extract, rows):
+    lab.connect(crm=connection)
+    lab.define(stage("lineitem", extract))
+    lab.time(f"From {kind}", "stage.lineitem", leaves=rows)
