@@ -1,19 +1,26 @@
-import os
-
 import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import postgres  # noqa: E402
+from support import mariadb, postgres  # noqa: E402
 from support.lab import Lab  # noqa: E402
+from support.needs import lacking  # noqa: E402
 from support.slack import Slack  # noqa: E402
 
 
 @pytest.fixture(scope="session")
 def postgres_server():
     if not (programs := postgres.find_programs()):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL's server programs are not installed")
+        lacking("PostgreSQL's server programs are not installed")
     with postgres.running_server(programs) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mariadb_server():
+    if not (program := mariadb.find_program()):
+        lacking("MariaDB's server is not installed")
+    with mariadb.running_server(program) as server:
         yield server
 
 

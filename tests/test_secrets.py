@@ -3,6 +3,8 @@ from support import postgres
 from support.areas import model
 from support.lab import Lab, d
 
+from loadsmith.project.settings import Project
+
 SECRET = "s3cr@t/%41#?:x"
 
 
@@ -38,9 +40,32 @@ def test_a_failed_connection_shows_no_password(lab, monkeypatch, password):
     assert b"s3cr" not in everything_written(lab)
 
 
-def test_generate_refuses_a_password_written_in_the_settings(lab):
-    lab.connect(crm="postgresql://etl:s3cret@127.0.0.1/crm")
+@pytest.mark.parametrize(
+    ("connection", "what"),
+    [
+        ("postgresql://etl:s3cret@127.0.0.1/crm", "URL"),
+        ("mysql+pymysql://etl@127.0.0.1/crm?password=s3cret", "URL"),
+        ("mssql+pyodbc:///?odbc_connect=DSN%3Derp%3BPWD%3Ds3cret", "URL"),
+        ({"odbc": "DSN=erp;UID=etl;PWD=s3cret"}, "ODBC string"),
+        ({"odbc": "DSN=erp; Password = {${A};s3cret};UID=etl"}, "ODBC string"),
+        ({"odbc": "DSN=erp;Auth_AccessToken=s3cret"}, "ODBC string"),
+    ],
+)
+def test_generate_refuses_a_password_written_in_the_settings(lab, connection, what):
+    lab.connect(crm=connection)
     model(lab, {"a": "0 2 * * *"}, {})
     output = lab.cli("generate", "--out", lab.root / "out", expect=2)
-    assert "environments/dev.yaml:1: error: The URL holds a password" in output
+    assert f"environments/dev.yaml:1: error: The {what} holds a password" in output
     assert b"s3cret" not in everything_written(lab) + output.encode()
+
+
+def test_an_odbc_password_is_released_only_as_a_variable_and_is_scrubbed(lab, monkeypatch):
+    monkeypatch.setenv("ERP", "s3cr;}t")
+    lab.connect(crm={"odbc": "DSN=erp;PWD=s3cret"})
+    model(lab, {"a": "0 2 * * *"}, {})
+    assert "The ODBC string holds a password" in lab.release(expect=2)
+    lab.connect(crm={"odbc": "DSN=erp;PWD={${ERP}}"})
+    lab.release()
+    assert b"s3cr" not in everything_written(lab)
+    scrub = Project.open(lab.root).environment.scrub
+    assert scrub("no s3cr;}t, {s3cr;}}t} or PWD={an;other};UID=x") == "no ***, {***} or PWD=***;UID=x"

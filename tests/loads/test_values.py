@@ -9,11 +9,12 @@ from decimal import Decimal
 
 import duckdb
 import pytest
-from support import postgres
+from support.databases import PATHS, Database, as_text, quoted
 from support.lab import CRM, Lab, d
 
-SOURCES = ["postgresql", "sqlite", "duckdb", "csv", "parquet"]
-POSTGRES_TYPES = {"double": "float8", "binary": "bytea"}
+SOURCES = [*PATHS, "duckdb", "csv", "parquet"]
+# What Loadsmith refuses from a database that it doesn't know, and so is read as its error advises.
+CAST_TO_TEXT = {"odbc-other": ("time", "timestamptz"), "sqlalchemy": ("json",)}
 VALUES = {
     "decimal(38,10)": [Decimal("9999999999999999999999999999.9999999999"), Decimal("-0.0000000001")],
     "bigint": [2**63 - 1, -(2**63)],
@@ -31,34 +32,20 @@ VALUES = {
 }
 
 
-def as_text(value):
-    return "\\x" + value.hex() if isinstance(value, bytes) else None if value is None else str(value)
-
-
 def make_source(lab, request, kind, columns, rows):
     """Fills a source with one table, given each column's type there. Returns the extract that reads it."""
-    names = {name: '"' + name.replace('"', '""') + '"' for name in columns}
-    if kind == "sqlite":
-        plain = [[v if isinstance(v, bytes | int) else as_text(v) for v in row] for row in rows]
-        lab.source("t", ", ".join(names.values()), plain)
+    if kind in PATHS:
+        Database(lab, request, kind).create(columns, rows)
     elif kind == "csv":
         with lab.write("drop/t.csv", "").open("w", newline="") as stream:
             csv.writer(stream).writerow(columns)
             for row in rows:
                 cells = ("" if v is None else '"' + as_text(v).replace('"', '""') + '"' for v in row)
                 stream.write(",".join(cells) + "\r\n")
-    elif kind == "postgresql":
-        url = request.getfixturevalue("postgres_server").new_database()
-        lab.connect(crm=url)
-        types = (f"{names[name]} {POSTGRES_TYPES.get(type_, type_)}" for name, type_ in columns.items())
-        postgres.execute(url, f"CREATE TABLE t ({', '.join(types)})")
-        with postgres.psycopg.connect(url) as connection, connection.cursor().copy("COPY t FROM STDIN") as copy:
-            for row in rows:
-                copy.write_row([as_text(value) for value in row])
     else:
         lab.connect(crm="duckdb:///crm.duckdb")
         with duckdb.connect(lab.root / "crm.duckdb") as connection:
-            connection.execute(f"CREATE TABLE t ({', '.join(f'{names[n]} {t}' for n, t in columns.items())})")
+            connection.execute(f"CREATE TABLE t ({', '.join(f'{quoted(n)} {t}' for n, t in columns.items())})")
             plain = [[v if isinstance(v, bytes) else as_text(v) for v in row] for row in rows]
             connection.executemany(f"INSERT INTO t VALUES ({', '.join('?' * len(columns))})", plain)
             connection.execute(f"COPY t TO '{lab.write('drop/t.parquet', '')}'")
@@ -78,7 +65,12 @@ def model(lab, extract, columns, *entities):
 def test_values_of_every_type_arrive_exactly(dw, request, kind, incremental):
     columns = {"id": "integer"} | {f"c{number}": type_ for number, type_ in enumerate(VALUES)}
     rows = [(n, *(values[n] if n < len(values) else None for values in VALUES.values())) for n in range(6)]
+    if PATHS.get(kind) == "mariadb":
+        rows = [[None if value in (math.inf, math.nan) else value for value in row] for row in rows]  # it has neither
     extract = make_source(dw, request, kind, columns, rows) | ({"incremental": {"column": "id"}} if incremental else {})
+    if kind in CAST_TO_TEXT:
+        cast = (f"CAST({name} AS text) AS {name}" if t in CAST_TO_TEXT[kind] else name for name, t in columns.items())
+        extract |= {"table": None, "sql": f"SELECT {', '.join(cast)} FROM t"}
     model(dw, extract, columns, {"name": "dw.t", "pattern": "history", "key": ["id"], "loads": [{"from": "stage.t"}]})
     dw.run(d(1))
     dw.run(d(2))
@@ -96,9 +88,9 @@ def test_a_value_that_does_not_fit_fails_and_is_named(dw, request, kind):
         ("text", "abcdef", "varchar(5)"),
         ("decimal(6,3)", "1.005", "decimal(5,2)"),
         ("text", "abc", "integer"),
-        ("double", "1.5", "bigint"),
+        ("double", "1.5", "integer"),
         ("bigint", "70000", "smallint"),
-        ("timestamp", "2026-03-01 10:00:00", "date"),
+        ("timestamp", "2026-03-01 10:00:00.000001", "date"),
     ]
     found = {f"c{number}": type_ for number, (type_, _, _) in enumerate(misfits)}
     extract = make_source(dw, request, kind, found, [[value for _, value, _ in misfits]])

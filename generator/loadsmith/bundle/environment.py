@@ -3,22 +3,30 @@
 import json
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
+from loadsmith.bundle.odbc_syntax import filled, odbc_passwords
 from loadsmith.errors import UsageError
 
 LEDGER_SCHEMA = "loadsmith"
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _SECRET_NAME = re.compile("PASS|PWD|PSW|SECRET|TOKEN|KEY|HOOK", re.IGNORECASE)
-_SPELT_SECRET = re.compile(r"(?i)(://[^\s:/@]*:)[^\s@]+(?=@)|\b((?:password|passwd|pwd|secret|token) ?= ?)[^\s;&]+")
-_SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9]*)(?:\+\w+)?://")
-_PASSWORD = re.compile(r"(?i)[?&]\w*password=([^&]+)")
+_SPELT_SECRET = re.compile(
+    r"(?i)(://[^\s:/@]*:)[^\s@]+(?=@)|\b((?:password|passwd|pwd|secret|token) ?= ?)(?:\{(?:\}\}|[^}])*\}|[^\s;&]+)"
+)
+_SCHEME = re.compile(r"([a-zA-Z]\w*)(?:\+(\w+))?://")
+_PASSWORD = re.compile(r"(?i)[?&]\w*(?:password|passwd|pwd|secret|token)=([^&]+)")
+_ODBC_IN_URL = re.compile(r"[?&]odbc_connect=([^&]+)")
 # After the first colon and up to the last @, unless a port and a path are what follows that colon.
 _LOGIN = re.compile(r"(?s)^([^:/]*://[^:/\[]*:)(?!(?:\d+|\$\{\w+\})/[^@]*[?=])(.+)@")
+
+# A URL, or one of {odbc: ...}, {airflow: ...} and {files: ...}.
+WrittenConnection = str | dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -28,7 +36,7 @@ class Environment:
     warehouse: str
     dialect: str
     schemas: dict[str, str]
-    connections: dict[str, str | dict[str, str]]
+    connections: dict[str, WrittenConnection]
     slack: dict[str, Any] | None = None
     release: str = ""  # the version that was promoted, if it came that way
     retention: dict[str, str] = field(default_factory=dict)  # the durations that are set
@@ -36,14 +44,30 @@ class Environment:
     def scrub(self, message: str) -> str:
         """Without the secrets that these settings refer to, or anything that is spelt like a password."""
         written = json.dumps([self.warehouse, self.connections, self.slack])
-        urls = [url for url in (self.warehouse, *self.connections.values()) if isinstance(url, str)]
-        filled = (_VARIABLE.sub(lambda match: os.environ.get(match[1], ""), url) for url in urls)
-        secrets = {password for url in filled for password in passwords_in(url)}
-        secrets |= {os.environ.get(name, "") for name in _VARIABLE.findall(written) if _SECRET_NAME.search(name)}
-        for secret in sorted(secrets, key=len, reverse=True):
-            # Blotting out a very short one would garble the message, and show what it is.
-            message = message.replace(secret, "***") if len(secret) > 3 else message
-        return _SPELT_SECRET.sub(r"\1\2***", message)
+        secrets = {os.environ.get(name, "") for name in _VARIABLE.findall(written) if _SECRET_NAME.search(name)}
+        for connection in (self.warehouse, *self.connections.values()):
+            if isinstance(connection, str):
+                secrets.update(passwords_in(_fill_what_is_set(connection)))
+            elif "odbc" in connection:
+                secrets.update(odbc_passwords(filled(connection["odbc"], _fill_what_is_set)))
+        return without_secrets(message, secrets)
+
+
+def is_folder(connection: WrittenConnection) -> bool:
+    return isinstance(connection, dict) and "files" in connection
+
+
+def without_secrets(message: str, secrets: Iterable[str]) -> str:
+    # Blotting out a very short one would garble the message, and show what it is.
+    long = [secret for secret in secrets if len(secret) > 3]
+    spellings = {each for s in long for each in (s, quote(s, safe=""), unquote(s), s.replace("}", "}}"))}
+    for secret in sorted(spellings, key=len, reverse=True):
+        message = message.replace(secret, "***")
+    return _SPELT_SECRET.sub(r"\1\2***", message)
+
+
+def _fill_what_is_set(text: str) -> str:
+    return _VARIABLE.sub(lambda match: os.environ.get(match[1], ""), text)
 
 
 def expand(text: str) -> str:
@@ -67,11 +91,13 @@ def scheme_of(url: str) -> str:
 
 
 def passwords_in(url: str) -> list[str]:
-    return [*(password for _, password in _LOGIN.findall(url)), *_PASSWORD.findall(url)]
+    in_odbc = (password for text in _ODBC_IN_URL.findall(url) for password in odbc_passwords(unquote(text)))
+    return [*(password for _, password in _LOGIN.findall(url)), *_PASSWORD.findall(url), *in_odbc]
 
 
-def holds_password(url: str) -> bool:
-    return any(_VARIABLE.sub("", password) for password in passwords_in(url))
+def holds_password(connection: WrittenConnection) -> bool:
+    found = passwords_in(connection) if isinstance(connection, str) else odbc_passwords(connection.get("odbc", ""))
+    return any(_VARIABLE.sub("", password).strip() for password in found)
 
 
 @dataclass(frozen=True, repr=False)
@@ -80,22 +106,43 @@ class Url:
 
     scheme: str
     rest: str  # all after ://
+    driver: str = ""  # as in scheme+driver://
 
     @classmethod
     def read(cls, written: str) -> "Url":
         # A driver would misread a password with a bare / or @, and then echo its parts as a host or a port.
         text = _LOGIN.sub(lambda login: f"{login[1]}{quote(unquote(login[2]), safe='')}@", expand(written))
-        return cls(scheme_of(written), text.partition("://")[2])
+        start = _SCHEME.match(text)
+        return cls(scheme_of(written), text.partition("://")[2], (start and start[2]) or "")
 
     @property
     def text(self) -> str:
         return f"{self.scheme}://{self.rest}"
+
+    @property
+    def passwords(self) -> list[str]:
+        return passwords_in(self.text)
 
     def file(self, root: str | Path) -> Path:
         """An embedded database's file: three slashes for a relative path, four for an absolute one."""
         return Path(root) / self.rest.removeprefix("/")
 
     def scrub(self, message: str) -> str:
-        for password in passwords_in(self.text):
+        for password in self.passwords:
             message = message.replace(password, "***").replace(unquote(password), "***")
         return message
+
+
+@dataclass(frozen=True, repr=False)
+class OdbcString:
+    """An ODBC connection string with its variables filled in. Like a URL, it is never shown."""
+
+    text: str
+
+    @classmethod
+    def read(cls, written: str) -> "OdbcString":
+        return cls(filled(written, lambda part: _VARIABLE.sub(lambda variable: expand(variable[0]), part)))
+
+    @property
+    def passwords(self) -> list[str]:
+        return odbc_passwords(self.text)

@@ -9,8 +9,8 @@ from loadsmith.bundle import files as layout
 from loadsmith.catalog.exchange import Exchange
 from loadsmith.catalog.files import Files
 from loadsmith.catalog.side import Side
-from loadsmith.compile.checks import check_connections
 from loadsmith.compile.compiler import Compiled, compile_model
+from loadsmith.compile.connections import check_connections
 from loadsmith.compile.dags import dag_files, pools
 from loadsmith.compile.templates import Templates
 from loadsmith.model.definitions import Model

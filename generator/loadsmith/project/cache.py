@@ -6,6 +6,7 @@ import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 
+from loadsmith.bundle.environment import is_folder
 from loadsmith.bundle.files import Bundle
 from loadsmith.catalog.folder import model_files
 from loadsmith.disk import write_atomically
@@ -42,7 +43,7 @@ def current_bundle(project: Project) -> Bundle:
 def inputs_digest(project: Project) -> bytes:
     """Of all that a build depends on, but for the metadata DB."""
     environment = project.environment
-    kinds = {name: isinstance(connection, dict) for name, connection in environment.connections.items()}
+    kinds = {name: is_folder(connection) for name, connection in environment.connections.items()}
     code = [(path.name, path.stat().st_mtime_ns) for path in sorted(PACKAGE.rglob("*.py"))]
     templates = sorted({*TEMPLATES.rglob("*.j2"), *(project.root / "templates").rglob("*.j2")})
     return _digest(

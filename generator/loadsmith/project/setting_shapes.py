@@ -4,10 +4,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from loadsmith.bundle.environment import LEDGER_SCHEMA, scheme_of
+from loadsmith.bundle.environment import LEDGER_SCHEMA, WrittenConnection, scheme_of
+from loadsmith.bundle.odbc_syntax import attributes
 from loadsmith.model.definitions import LAYERS, Definition, Duration, Identifier, Name, Names, Text, Zone
 from loadsmith.project.jenkins_settings import JenkinsSettings
-from loadsmith.sources.read import DATABASE_READERS
+from loadsmith.sources.read import mend_for_scheme
 
 EMBEDDED_URL = "sqlite:///.loadsmith/metadata.db"
 
@@ -40,15 +41,27 @@ def _as_connection(value: object) -> object:
 
 class Connection(Definition):
     url: Text | None = None
+    odbc: Text | None = None
+    airflow: Text | None = None
     files: Text | None = None
+
+    @property
+    def written(self) -> WrittenConnection:
+        return self.url or self.document()
 
     @model_validator(mode="after")
     def _is_one_that_can_be_read(self) -> Self:
-        if bool(self.url) == bool(self.files):
-            raise ValueError("A connection is either a database URL or {files: <folder>}. Give one.")
-        if self.url and not self.url.startswith("${") and scheme_of(self.url) not in DATABASE_READERS:
-            schemes = ", ".join(f"{scheme}://" for scheme in DATABASE_READERS)
-            raise ValueError(f"The connection is not a URL that Loadsmith can read. Start it with one of: {schemes}.")
+        if sum(map(bool, (self.url, self.odbc, self.airflow, self.files))) != 1:
+            raise ValueError(
+                "A connection is a database URL, {odbc: <connection string>}, {airflow: <connection id>} "
+                "or {files: <folder>}. Give one."
+            )
+        if self.url and not self.url.startswith("${") and (mend := mend_for_scheme(scheme_of(self.url))):
+            raise ValueError(f"The connection is not a URL that Loadsmith can read. {mend}")
+        if self.odbc and "${" not in self.odbc and not attributes(self.odbc).keys() & {"dsn", "driver", "filedsn"}:
+            raise ValueError(
+                "The ODBC string names no data source or driver. Start it with DSN=<name>; or Driver=<name>;"
+            )
         if self.files and "://" in self.files and not self.files.lower().startswith(("s3://", "gs://")):
             raise ValueError("files is not a folder that Loadsmith can read. Give a path, or an s3:// or gs:// URL.")
         return self

@@ -4,9 +4,8 @@ import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-from loadsmith.bundle.environment import Environment, expand, holds_password, scheme_of
+from loadsmith.bundle.environment import Environment, WrittenConnection, expand, holds_password, scheme_of
 from loadsmith.catalog.shapes import Kind, read_shape
 from loadsmith.catalog.yaml_tree import YamlFile
 from loadsmith.errors import UsageError, suggest
@@ -107,9 +106,7 @@ class Project:
                 "Write duckdb:///<file> or postgresql://<user>:${PASSWORD}@<host>/<database>."
             )
             raise InvalidProject([Problem(message, where=self._environment_file.where(("warehouse",)))])
-        connections: dict[str, Any] = {
-            name: each.url or {"files": each.files} for name, each in settings.connections.items()
-        }
+        connections = {name: each.written for name, each in settings.connections.items()}
         schemas = settings.schemas.model_dump()
         slack = settings.slack.document() if settings.slack else None
         return Environment(
@@ -138,11 +135,15 @@ class Project:
 
     def exposed_passwords(self, *, is_warning: bool) -> list[Problem]:
         settings = self._environment_settings
-        urls: dict[Trail, str | None] = {
+        places: dict[Trail, WrittenConnection] = {
             ("warehouse",): settings.warehouse,
-            **{("connections", name): c.url for name, c in settings.connections.items()},
+            **{("connections", name): each.written for name, each in settings.connections.items()},
         }
-        exposed = {trail: "The URL holds a password" for trail, url in urls.items() if url and holds_password(url)}
+        exposed = {
+            trail: f"The {'URL' if isinstance(place, str) else 'ODBC string'} holds a password"
+            for trail, place in places.items()
+            if holds_password(place)
+        }
         if slack := settings.slack:
             hooks = [
                 route.webhook for route in (slack, *slack.sources.values(), *slack.areas.values()) if route.webhook

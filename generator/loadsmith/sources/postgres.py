@@ -10,7 +10,7 @@ from loadsmith.sources.conversion import DUCKDB, Supplied, converted, local_rows
 from loadsmith.sources.relations import origin_of, source_relation
 from loadsmith.sources.request import Extraction, Request, match_columns
 from loadsmith.warehouses.connection import BinaryCopy
-from loadsmith.warehouses.postgres.driver import COPY_BUFFER_BYTES, POSTGRES, Connection, connect, explained
+from loadsmith.warehouses.postgres.driver import POSTGRES, Connection, connect, copy_out, explained
 
 
 @contextmanager
@@ -58,13 +58,7 @@ def _describe(connection: Connection, relation: str) -> tuple[list[str], list[Co
 
 
 def _copy(connection: Connection, url: Url, select: str, format_: str, request: Request) -> Iterator[bytes]:
-    with explained(url), connection.cursor().copy(f"COPY ({select}) TO STDOUT (FORMAT {format_})") as copy:
-        buffer = bytearray()
-        # The server sends a row at a time, and passing each on by itself would cost most of the time.
-        for count, row in enumerate(copy):
-            buffer += row
-            if len(buffer) >= COPY_BUFFER_BYTES:
-                request.progress(f"{count:,} rows read")
-                yield bytes(buffer)
-                buffer.clear()
-        yield bytes(buffer)
+    with explained(url):
+        for chunk, count in copy_out(connection, f"COPY ({select}) TO STDOUT (FORMAT {format_})"):
+            request.progress(f"{count:,} rows read")
+            yield chunk

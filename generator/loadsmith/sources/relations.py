@@ -2,19 +2,28 @@
 
 import re
 from pathlib import Path
+from typing import Protocol
 
 from loadsmith.bundle.environment import Url
 from loadsmith.bundle.slots import bind
 from loadsmith.errors import Unreachable
 from loadsmith.sources.request import Request
-from loadsmith.warehouses.dialect import Dialect
+from loadsmith.warehouses.dialect import Value
 
 
-def source_relation(request: Request, dialect: Dialect) -> str:
-    """The extract's table or query as `s`, for a FROM clause."""
+class Speller(Protocol):
+    """Writes names and values as a source's SQL has them."""
+
+    def quote(self, name: str) -> str: ...
+
+    def literal(self, value: Value) -> str: ...
+
+
+def source_relation(request: Request, dialect: Speller) -> str:
+    """The extract's table or query as `s`, for a FROM clause. Not every database allows AS before it."""
     if request.plan.sql:
-        return f"(\n{bind(request.plan.sql, lambda name: dialect.literal(request.window(name)))}\n) AS s"
-    return ".".join(map(dialect.quote, table_parts(request.plan.table))) + " AS s"
+        return f"(\n{bind(request.plan.sql, lambda name: dialect.literal(request.window(name)))}\n) s"
+    return ".".join(map(dialect.quote, table_parts(request.plan.table))) + " s"
 
 
 def table_parts(name: str) -> list[str]:

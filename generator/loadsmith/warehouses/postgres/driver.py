@@ -7,6 +7,7 @@ from typing import Any
 from loadsmith.bundle.environment import Url
 from loadsmith.errors import DataFault, LoadsmithError, Unavailable, Unreachable, missing_extra
 from loadsmith.warehouses.postgres.dialect import PostgresDialect
+from loadsmith.warehouses.postgres.settings import set_session
 
 try:
     import psycopg
@@ -20,17 +21,6 @@ COPY_BUFFER_BYTES = 128 * 1024
 
 # Keepalives notice a dead peer within minutes, instead of holding a load's lock for hours.
 _DEFAULTS = {"connect_timeout": 15, "application_name": "loadsmith", "keepalives_idle": 60}
-# Whatever the server's and the user's defaults are, values are read and written the same way.
-_SETTINGS = {
-    "DateStyle": "ISO, YMD",
-    "IntervalStyle": "postgres",
-    "bytea_output": "hex",
-    "client_encoding": "UTF8",
-    "default_transaction_isolation": "read committed",
-    "extra_float_digits": "3",
-    "jit": "off",
-    "standard_conforming_strings": "on",
-}
 
 
 @contextmanager
@@ -52,13 +42,36 @@ def explained(url: Url, passing: type[Unavailable] = Unavailable) -> Iterator[No
 
 @contextmanager
 def connect(url: Url, zone: str, *, read_only: bool = False) -> Iterator[Connection]:
-    settings = _SETTINGS | {"TimeZone": zone} | ({"default_transaction_read_only": "on"} if read_only else {})
-    calls = ", ".join(
-        f"set_config({POSTGRES.literal(name)}, {POSTGRES.literal(value)}, false)" for name, value in settings.items()
-    )
     with explained(url, Unreachable):
         options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url.text)
         connection = psycopg.connect(autocommit=True, prepare_threshold=None, **options)
     with explained(url), closing(connection):
-        connection.execute(f"SELECT {calls}")
+        connection.execute(set_session(zone, read_only=read_only))
         yield connection
+
+
+def copy_out(connection: Connection, statement: str) -> Iterator[tuple[bytes, int]]:
+    """The output of a COPY in chunks, each with the number of rows so far.
+
+    The server sends a row at a time. Those that have arrived are taken from libpq itself, as
+    psycopg's own loop sets up a wait for each, which costs most of an extract's time.
+    """
+    libpq, buffer, count = connection.pgconn, bytearray(), 0
+    take_row = libpq.get_copy_data
+    with connection.cursor().copy(statement) as copy:
+        while True:
+            size, row = take_row(1)
+            if size <= 0:
+                if size < 0 or not (waited_for := copy.read()):
+                    break
+                buffer += waited_for
+            buffer += row
+            count += 1
+            if len(buffer) >= COPY_BUFFER_BYTES:
+                yield bytes(buffer), count
+                buffer.clear()
+        # A COPY that fails ends as any other, and only its result tells.
+        while result := libpq.get_result():
+            if result.status != psycopg.pq.ExecStatus.COMMAND_OK:
+                raise psycopg.errors.error_from_result(result)
+    yield bytes(buffer), count

@@ -1,0 +1,155 @@
+"""What must hold on every path from a database server, whichever driver reads it."""
+
+import tracemalloc
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from zoneinfo import ZoneInfo
+
+import pytest
+from support import postgres
+from support.databases import PATHS, Database, failure, stage
+from support.lab import d
+from support.mariadb import KNOWN_ZONE
+from support.models import IN_WINDOW
+from support.relay import cutting_relay
+
+from loadsmith.cli.progress import Progress
+from loadsmith.errors import DataFault, LoadsmithError, Unavailable, Unreachable
+
+SERVERS = [path for path, kind in PATHS.items() if kind != "sqlite"]
+ZONED = ["postgresql", "mysql", "odbc-postgresql", "odbc-mariadb", "sqlalchemy"]
+# Helsinki's clocks show 03:30 at both.
+TWICE = [datetime(2025, 10, 26, hour, 30, tzinfo=UTC) for hour in (0, 1)]
+
+
+def at(day, hour, minute=0):
+    return d(day, hour, minute).replace(tzinfo=None)
+
+
+def many_rows(database, count, width=100):
+    series = f"seq_1_to_{count}" if database.kind == "mariadb" else f"generate_series(1, {count}) AS seq"
+    if database.kind == "sqlite":
+        series = f"(WITH r(seq) AS (SELECT 1 UNION ALL SELECT seq + 1 FROM r LIMIT {count}) SELECT seq FROM r)"
+    database.execute(f"CREATE TABLE t AS SELECT seq AS id, '{'x' * width}' AS pad FROM {series}")
+    stage(database.lab, {"id": "bigint", "pad": "text"})
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_an_incremental_extract_misses_and_repeats_nothing_and_leaves_old_rows_at_the_source(
+    lab, request, monkeypatch, path
+):
+    database = Database(lab, request, path)
+    database.create({"id": "integer", "stamp": "timestamp"}, [(1, at(1, 10)), (2, None)])
+    columns = {"id": "integer", "stamp": "timestamp"}
+    stage(lab, columns, "America/Los_Angeles", incremental={"column": "stamp", "key": ["id"]})
+    lab.run(d(2))
+    told = []
+    database.insert((3, at(1, 10)), (4, at(1, 9, 1)), (5, None), (6, at(1, 10) - timedelta(days=2)))
+    monkeypatch.setattr(Progress, "progressed", lambda _, text: told.append(text))
+    lab.run(d(3))
+    assert [text for text in told if text.endswith("rows read")][-1] == "5 rows read"
+    assert lab.rows("stage.t", "id, _batch") == [(1, 1), (2, 1), (3, 2), (4, 2), (5, 2)]
+
+
+@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize(("found", "declared"), [("integer", "bigint"), ("text", "bigint")])
+def test_a_number_is_followed_as_a_number_even_if_the_source_keeps_it_as_text(lab, request, path, found, declared):
+    database = Database(lab, request, path)
+    database.create({"id": found}, [("9",)])
+    stage(lab, {"id": declared}, incremental={"column": "id", "lookback": "0"})
+    lab.run(d(1))
+    database.insert(("10",), ("8",))
+    lab.run(d(2))
+    assert lab.rows("stage.t", "id") == [(10,), (9,)]
+
+
+@pytest.mark.parametrize("zone", [KNOWN_ZONE, "America/Los_Angeles"])
+@pytest.mark.parametrize("path", ZONED)
+def test_instants_are_kept_in_any_zone_and_through_a_repeated_hour(lab, request, path, zone):
+    database = Database(lab, request, path)
+    database.create({"stamp": "timestamptz", "wall": "timestamp"}, [(TWICE[0], at(1, 12))])
+    if database.kind == "postgresql":
+        database.execute(f"ALTER DATABASE {database.name} SET TimeZone = 'Asia/Tokyo'")
+    stage(lab, {"stamp": "timestamptz", "wall": "timestamp"}, zone, incremental={"column": "stamp", "lookback": "1m"})
+    lab.run(d(2))
+    database.insert((later := TWICE[1] - timedelta(minutes=20), None), (TWICE[1], None))
+    lab.run(d(3))
+    assert lab.query("SELECT stamp, wall FROM stage.t ORDER BY 1") == [
+        (TWICE[0], at(1, 12)),
+        (later, None),
+        (TWICE[1], None),
+    ]
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_a_window_is_on_the_sources_clock_and_its_sql_reaches_the_source_as_written(lab, request, path):
+    hours = [at(1, 1, 59), at(1, 2), at(2, 1, 59), at(2, 2)]
+    Database(lab, request, path).create({"stamp": "timestamp"}, [(hour,) for hour in hours])
+    sql = f"SELECT stamp, '%s :name ? 100%' AS note FROM t WHERE {IN_WINDOW} -- the end"
+    stage(lab, {"stamp": "timestamp", "note": "text"}, KNOWN_ZONE, sql=sql)
+    lab.run(at(2, 2).replace(tzinfo=ZoneInfo(KNOWN_ZONE)))
+    assert lab.rows("stage.t", "stamp, note") == [(hour, "%s :name ? 100%") for hour in hours[1:3]]
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_a_new_column_is_reported_and_a_lost_one_fails(lab, request, path):
+    database = Database(lab, request, path)
+    database.create({"id": "integer", "day": "date", "sum": "decimal(5,2)"}, [(1, date(2026, 3, 1), Decimal("1.50"))])
+    stage(lab, {"id": "integer"})
+    lab.run(d(1))
+    database.execute("ALTER TABLE t ADD extra integer")
+    assert "new columns, which are not loaded: extra." in lab.run(d(2))
+    database.execute("ALTER TABLE t RENAME COLUMN id TO idd")
+    assert "has no column id. Did you mean idd?" in lab.run(d(3), expect=1)
+
+
+@pytest.mark.parametrize("path", SERVERS)
+def test_an_extract_never_writes_to_its_source(lab, request, path):
+    database = Database(lab, request, path)
+    database.create({"id": "integer"})
+    if database.kind == "mariadb":
+        database.execute("CREATE FUNCTION f() RETURNS integer BEGIN INSERT INTO t VALUES (1); RETURN 1; END")
+    else:
+        database.execute("CREATE FUNCTION f() RETURNS integer LANGUAGE sql AS 'INSERT INTO t VALUES (1) RETURNING 1'")
+    stage(lab, {"id": "integer"}, sql="SELECT f() AS id")
+    # A database that Loadsmith doesn't know can't be made read-only, but nothing is committed.
+    lab.run(d(1), expect=0 if path in ("odbc-other", "sqlalchemy") else 1)
+    assert database.execute("SELECT count(*) FROM t") == [(0,)]
+
+
+@pytest.mark.parametrize("path", SERVERS)
+def test_a_connection_that_drops_fails_the_extract_and_adds_no_batch(lab, request, path):
+    database = Database(lab, request, path)
+    many_rows(database, 20_000)
+    with cutting_relay(database.server.port, after_bytes=1_000_000) as port:
+        lab.connect(crm=database.connection(port=port))
+        assert type(failure(lab)) is Unavailable
+    lab.connect(crm=database.connection())
+    lab.run(d(1))
+    assert lab.query("SELECT count(*), max(_batch) FROM stage.t") == [(20_000, 1)]
+
+
+@pytest.mark.parametrize("path", SERVERS)
+def test_each_fault_is_of_the_kind_that_decides_its_retries_and_alerts(lab, request, path):
+    database = Database(lab, request, path)
+    stage(lab, {"id": "integer"})
+    assert type(failure(lab)) is LoadsmithError
+    database.create({"id": "bigint"}, [(2**63 - 1,)])
+    stage(lab, {"id": "bigint"}, sql="SELECT id + 1 AS id FROM t")
+    assert type(failure(lab)) is DataFault
+    lab.connect(crm=database.connection(port=postgres.free_port()))
+    assert type(failure(lab)) is Unreachable
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_rows_are_not_gathered_in_pythons_memory(lab, request, path):
+    many_rows(Database(lab, request, path), 3000, width=10_000)
+    lab.cli("status")
+    tracemalloc.start()
+    try:
+        lab.run(d(1))
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert lab.query("SELECT sum(length(pad)) FROM stage.t") == [(30_000_000,)]
+    assert peak < 15_000_000
