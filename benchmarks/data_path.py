@@ -7,6 +7,8 @@ from stand import WAREHOUSES, parser, running_stand
 CASES = {
     "postgresql": extracts.from_postgresql,
     "sqlite": extracts.from_sqlite,
+    "odbc": extracts.through_odbc,
+    "mariadb": extracts.from_mariadb,
     "csv": extracts.from_csv,
     "parquet": extracts.from_parquet,
     "history": patterns.history,

@@ -5,6 +5,8 @@ from contextlib import closing
 
 import duckdb
 from stand import COLUMNS, EVERY_ROW, KEY, stage
+from support import mariadb
+from support.databases import ODBC_DRIVERS
 from support.tpch import declared
 
 
@@ -26,6 +28,25 @@ def from_sqlite(stand, lab):
             while chunk := rows.fetchmany(10_000):
                 lite.executemany(f"INSERT INTO lineitem VALUES ({', '.join('?' * len(COLUMNS))})", chunk)
     time_extract(lab, "SQLite", f"sqlite:///{file}", {"table": "lineitem"}, stand.rows)
+
+
+def through_odbc(stand, lab):
+    """An extract from PostgreSQL through ODBC"""
+    address = f"Server=127.0.0.1;Port={stand.server.port};Database={stand.source.rpartition('/')[2]}"
+    connection = {"odbc": f"Driver={ODBC_DRIVERS['postgresql']};{address};UID=postgres"}
+    time_extract(lab, "PostgreSQL through ODBC", connection, {"table": "lineitem"}, stand.rows)
+
+
+def from_mariadb(stand, lab):
+    """An extract from MariaDB"""
+    if not (program := mariadb.find_program()):
+        raise SystemExit("MariaDB's server is not installed.")
+    with mariadb.running_server(program) as server:
+        server.execute(f"CREATE TABLE lineitem ({declared(COLUMNS)})", database := server.new_database())
+        layout = "FIELDS TERMINATED BY ',' OPTIONALLY ENCLOSED BY '\"' IGNORE 1 LINES"
+        server.execute(f"LOAD DATA INFILE '{csv_of(stand)}' INTO TABLE lineitem {layout}", database)
+        url = f"mysql://root@127.0.0.1:{server.port}/{database}"
+        time_extract(lab, "MariaDB", url, {"table": "lineitem"}, stand.rows)
 
 
 def from_csv(stand, lab):
