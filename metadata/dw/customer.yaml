@@ -3,9 +3,10 @@ entities:
     description: Each version of each customer. Shared by the sales and service areas.
     pattern: history
     key: [customer_id]
+    changed_at: updated_at
     columns:
       customer_id: bigint
-      name: {type: text, description: Trading name}
+      name: {type: text, description: Trading name, track: false}
       city: text
       country: varchar(2)
       tier: {type: text, description: Loyalty tier}

@@ -43,6 +43,7 @@ entities:
       day: date
       order_id: bigint
       customer_id: bigint
+      customer_key: {type: varchar(32), description: The customer's version when the order was placed}
       sku: text
       quantity: integer
       revenue: decimal(14,2)
@@ -51,3 +52,4 @@ entities:
       - sql_file: sale.sql
     tests:
       - not_null: [revenue, cost]
+      - references: {customer_key: dw.customer}

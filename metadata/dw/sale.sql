@@ -2,6 +2,7 @@ with orders as (
     select
         o.order_id,
         o.customer_id,
+        lookup(dw.customer, o.customer_id, o.placed_at) as customer_key,
         cast(o.placed_at as date) as day,
         -- The bank sends no rates at weekends, so an order takes the last one before it.
         (
@@ -18,6 +19,7 @@ select
     o.day,
     o.order_id,
     o.customer_id,
+    o.customer_key,
     l.sku,
     l.quantity,
     round(l.amount / o.per_euro, 2) as revenue,

@@ -43,3 +43,16 @@ entities:
     subject_area: sales
     loads:
       - sql: select category, sum(revenue) as revenue from publish.product_sales group by category
+
+  - name: publish.tier_sales
+    description: Each day's revenue, by the tier that the customer had when ordering.
+    pattern: partition
+    partition_by: day
+    subject_area: sales
+    loads:
+      - sql: |
+          select s.day, coalesce(c.tier, 'unknown') as tier, sum(s.revenue) as revenue
+          from dw.sale as s
+          join dw.customer as c on c.customer_key = s.customer_key
+          where s.day >= cast({{ window_start }} as date) and s.day < cast({{ window_end }} as date)
+          group by s.day, c.tier

@@ -20,3 +20,15 @@ entities:
           from dw.ticket as t
           join dw.customer as c on c.customer_id = t.customer_id and c.is_current
           where t.closed_at is null
+
+  - name: publish.unshipped_orders
+    description: From the Data Vault.
+    subject_area: service
+    loads:
+      - sql: |
+          select h.order_id, c.name as customer, o.valid_from as waiting_since
+          from dw.link_placed as l
+          join dw.hub_order as h on h.hub_order_key = l.hub_order_key
+          join dw.sat_order_current as o on o.hub_order_key = l.hub_order_key
+          left join dw.sat_customer_current as c on c.hub_customer_key = l.hub_customer_key
+          where o.status = 'placed'

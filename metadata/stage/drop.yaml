@@ -2,7 +2,9 @@ entities:
   - name: stage.drop_rate
     description: The bank's rates, one file for each weekday.
     source: drop
-    extract: {file: "rates_*.csv"}
+    extract:
+      file: "rates_*.csv"
+      incremental: {new_files: true, key: [day, currency]}
     columns:
       day: date
       currency: varchar(3)

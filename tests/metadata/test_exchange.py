@@ -216,7 +216,7 @@ EDITS = [
     "UPDATE attribute SET description = {text} WHERE entity = {entity} AND position <= 2",
     "UPDATE attribute SET position = -position WHERE entity = {entity}",
     "DELETE FROM attribute WHERE entity = {entity} AND position = {number}",
-    "INSERT OR IGNORE INTO attribute VALUES ({entity}, {text}, {number}, 'decimal(5,2)', NULL, NULL)",
+    "INSERT OR IGNORE INTO attribute VALUES ({entity}, {text}, {number}, 'decimal(5,2)', NULL, NULL, NULL)",
     "INSERT OR REPLACE INTO mapping SELECT entity, position, 'name', {text} FROM load WHERE entity = {entity}",
     "INSERT OR IGNORE INTO load (entity, position, sql) VALUES ({entity}, {number} + 1, {text})",
     "UPDATE load SET sql = {text} WHERE entity = {entity} AND sql IS NOT NULL",

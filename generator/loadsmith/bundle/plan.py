@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from loadsmith.bundle.slots import WINDOW_SLOTS, slot
 from loadsmith.model.types import Column, parse_type
 
 # Columns that Loadsmith adds for its own bookkeeping.
@@ -13,11 +14,20 @@ BOOKKEEPING = (
     GONE_IN := "_gone_in",
     LOAD := "_load",
     TICK := "_tick",
+    FROM_FILE := "_from_file",
+    KNOWN_IN := "_known_in",
+    IS_STAMPED := "_is_stamped",
+    IS_END := "_is_end",
 )
+# Stands for a missing business key in a vault, and for the unknown member of a dimension.
+ZERO_KEY = "0" * 32
 # The temporary table in which an incremental extract lands.
 LANDING = "_landing"
 
 KEYED_PATTERNS = ("merge", "history")
+VAULT_PATTERNS = ("hub", "link", "satellite")
+# They keep each version of a key, and end a key that a full extract lacks.
+VERSIONED_PATTERNS = ("history", "satellite")
 
 # full: everything there is. window: one window's rows. changes: rows not seen before.
 BatchKind = Literal["full", "window", "changes"]
@@ -47,6 +57,8 @@ class Table:
     shape: str = ""
     # Its rows are all made anew by each load, so its columns may be dropped or retyped freely.
     disposable: bool = False
+    # Columns whose values grow as rows are added, so that a small index finds the newest rows.
+    ordered_by: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -63,6 +75,11 @@ class ExtractPlan:
     date_format: str = ""
     decimal_mark: str = ""
     sheet: str = ""
+    new_files: bool = False
+
+    @property
+    def uses_window(self) -> bool:
+        return any(slot(name) in self.sql for name in WINDOW_SLOTS)
 
 
 @dataclass(frozen=True)
@@ -73,9 +90,10 @@ class Plan:
     steps: tuple[Step, ...]
     extract: ExtractPlan | None = None
     consumes: str = ""  # the stage entity whose batches it takes in order
-    key: tuple[str, ...] = ()
+    key: tuple[str, ...] = ()  # in a vault, all that a row's hash depends on; for a partition, its column
     renamed_from: str = ""
     renamed_columns: dict[str, str] = field(default_factory=dict)  # each new name by the old one
+    current_rows: str = ""  # of a satellite: the condition, over its table as `t`, of its current view
 
     @property
     def table(self) -> Table:
@@ -87,13 +105,24 @@ class Plan:
         return tuple(column for column in self.table.columns if column.name not in BOOKKEEPING)
 
     @property
+    def extracted_columns(self) -> tuple[Column, ...]:
+        """What an extract's reader gives for each row."""
+        by_name = {column.name: column for column in self.table.columns}
+        return (*self.own_columns, *(by_name[name] for name in (FROM_FILE, BATCH) if name in by_name))
+
+    @property
+    def forgets(self) -> bool:
+        """Whether its table holds its last window only."""
+        return (self.pattern, self.kind) == ("replace", "window")
+
+    @property
     def contract(self) -> str:
         """What the rows already in the table rely on. Empty where no row outlives the next load."""
         if self.pattern in ("replace", "view"):
             return ""
         if self.extract:
             return "stage batches"
-        return f"{self.pattern} by {', '.join(self.key)}" if self.pattern in KEYED_PATTERNS else self.pattern
+        return self.pattern if self.pattern == "append" else f"{self.pattern} by {', '.join(self.key)}"
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {
@@ -121,6 +150,16 @@ def undo_table_name(layer: str, table: str) -> str:
     return f"_undo_{layer}_{table}"
 
 
+def marks_table_name(layer: str, table: str) -> str:
+    """Where, in the stage schema, an entity with changed_at keeps the changes that made no version."""
+    return f"_marks_{layer}_{table}"
+
+
+def current_view_name(table: str) -> str:
+    return f"{table}_current"
+
+
 def _table(data: dict[str, Any]) -> Table:
     columns = tuple(Column(name, parse_type(type_) if type_ else None) for name, type_ in data["columns"])
-    return Table(data["layer"], data["name"], columns, tuple(data["index"]), data["shape"], data["disposable"])
+    parts: dict[str, Any] = {"columns": columns, **{key: tuple(data.get(key, ())) for key in ("index", "ordered_by")}}
+    return Table(**data | parts)

@@ -7,13 +7,13 @@ from typing import Any
 from loadsmith.catalog.schema import MODEL_TABLES
 from loadsmith.catalog.side import Side
 from loadsmith.errors import suggest
+from loadsmith.model.definitions import AS_ROLE, TEST_KINDS
 from loadsmith.model.problems import Problem, Ref
 
 Row = dict[str, Any]
 
 SECTION_TABLES = {"sources": "source", "subject_areas": "subject_area", "entities": "entity"}
 WHOLE_ENTITY = 0  # as a dependency's load_position
-_TEST_KINDS = ("not_null", "unique")
 # Columns whose key in the files is a reserved word, or would mislead, in SQL.
 _FILE_KEYS = {
     "table_name": "table",
@@ -23,7 +23,7 @@ _FILE_KEYS = {
     "where_clause": "where",
 }
 _COLUMNS = {name: [column.name for column in table.columns] for name, table in MODEL_TABLES.items()}
-_NOT_IN_FILES = ("entity", "position", "incremental_column", "lookback")
+_NOT_IN_FILES = ("entity", "position", "incremental_column", "lookback", "new_files")
 
 
 def _row(table: str, data: Mapping[str, Any], **more: Any) -> tuple[str, Row]:
@@ -45,8 +45,12 @@ def rows_of(ref: Ref, document: dict[str, Any]) -> Iterator[tuple[str, Row]]:
         yield _row("attribute", attribute, entity=entity, name=name, position=position)
     incremental = document.get("extract", {}).get("incremental", {})
     if "extract" in document:
-        cursor = {"incremental_column": incremental.get("column"), "lookback": incremental.get("lookback")}
-        yield _row("extract", document["extract"], entity=entity, **cursor)
+        yield _row(
+            "extract", document["extract"] | incremental, entity=entity, incremental_column=incremental.get("column")
+        )
+    for position, written in enumerate(document.get("hubs", ()), 1):
+        hub, _, role = written.partition(AS_ROLE)
+        yield "link_hub", {"entity": entity, "position": position, "hub": hub, "role": role or None}
     for position, name in enumerate(incremental.get("key") or document.get("key", ()), 1):
         yield "entity_key", {"entity": entity, "position": position, "attribute": name}
     for position, part in enumerate([document, *document.get("loads", ())], WHOLE_ENTITY):
@@ -58,13 +62,34 @@ def rows_of(ref: Ref, document: dict[str, Any]) -> Iterator[tuple[str, Row]]:
         for name in part.get("depends_on", ()):
             yield "dependency", of_load | {"depends_on": name}
     for position, test in enumerate(document.get("tests", ()), 1):
-        kind = next(kind for kind in _TEST_KINDS if kind in test)
-        yield _row("data_test", test, entity=entity, position=position, kind=kind)
-        for place, name in enumerate(test[kind], 1):
-            yield (
-                "data_test_attribute",
-                {"entity": entity, "test_position": position, "position": place, "attribute": name},
-            )
+        yield from _test_rows(entity, position, test)
+
+
+def _test_rows(entity: str, position: int, test: dict[str, Any]) -> Iterator[tuple[str, Row]]:
+    kind, bounds = next(kind for kind in TEST_KINDS if kind in test), test.get("row_count", {})
+    counts = {"min_rows": bounds.get("min"), "max_rows": bounds.get("max")}
+    yield _row("data_test", test | counts, entity=entity, position=position, kind=kind)
+    of_test = {"entity": entity, "test_position": position}
+    for place, name in enumerate(test[kind] if kind in ("not_null", "unique", "references") else (), 1):
+        refers_to = test.get("references", {}).get(name)
+        yield "data_test_attribute", of_test | {"position": place, "attribute": name, "refers_to": refers_to}
+    accepted = ((name, value) for name, values in test.get("accepted", {}).items() for value in values)
+    for place, (name, value) in enumerate(accepted, 1):
+        yield "accepted_value", of_test | {"position": place, "attribute": name, "value": value}
+
+
+def _test(row: Row, attributes: list[Row], values: list[Row]) -> dict[str, Any]:
+    accepted = defaultdict(list)
+    for each in values:
+        accepted[each.get("attribute")].append(each.get("value"))
+    details = {
+        "accepted": dict(accepted),
+        "references": {each.get("attribute"): each.get("refers_to") for each in attributes},
+        "row_count": {"min": row.get("min_rows"), "max": row.get("max_rows")},
+        "sql": _data("data_test", row).get("sql"),
+    }
+    kind = str(row.get("kind"))
+    return {kind: details.get(kind, [each.get("attribute") for each in attributes]), "severity": row.get("severity")}
 
 
 def place_of(table: str, row: Row) -> str:
@@ -113,30 +138,32 @@ class Rows(Side):
         parts = self._parts[name]
         data: dict[str, Any] = {
             "columns": {
-                row["name"]: {key: row.get(key) for key in ("type", "description", "renamed_from")}
+                row["name"]: {key: row.get(key) for key in ("type", "description", "renamed_from", "track")}
                 for row in parts["attribute"]
             },
             "key": [row.get("attribute") for row in parts["entity_key"]],
+            "hubs": [AS_ROLE.join(filter(None, (row.get("hub"), row.get("role")))) for row in parts["link_hub"]],
         }
         for row in parts["extract"]:
             data["extract"] = _data("extract", row)
-            if row.get("incremental_column"):
-                cursor = {"column": row["incremental_column"], "lookback": row.get("lookback"), "key": data.pop("key")}
-                data["extract"]["incremental"] = cursor
+            if row.get("incremental_column") or row.get("new_files"):
+                cursor = {"column": row.get("incremental_column"), "key": data.pop("key")}
+                data["extract"]["incremental"] = cursor | {key: row.get(key) for key in ("lookback", "new_files")}
         loads = {row["position"]: _data("load", row) for row in parts["load"]}
         for row in self._within("mapping", parts, "load_position", loads):
             loads[row["load_position"]].setdefault("map", {})[row["attribute"]] = row.get("expression")
         holders = loads | {WHOLE_ENTITY: data}
         for row in self._within("dependency", parts, "load_position", holders):
             holders[row["load_position"]].setdefault("depends_on", []).append(row["depends_on"])
-        tested: dict[int, list[str | None]] = {row["position"]: [] for row in parts["data_test"]}
-        for row in self._within("data_test_attribute", parts, "test_position", tested):
-            tested[row["test_position"]].append(row.get("attribute"))
+        tests: dict[int, tuple[Row, list[Row], list[Row]]] = {
+            row["position"]: (row, [], []) for row in parts["data_test"]
+        }
+        for row in self._within("data_test_attribute", parts, "test_position", tests):
+            tests[row["test_position"]][1].append(row)
+        for row in self._within("accepted_value", parts, "test_position", tests):
+            tests[row["test_position"]][2].append(row)
         data["loads"] = list(loads.values())
-        data["tests"] = [
-            {str(row.get("kind")): tested[row["position"]], "severity": row.get("severity")}
-            for row in parts["data_test"]
-        ]
+        data["tests"] = [_test(*rows) for rows in tests.values()]
         return data
 
     def _within(
@@ -160,6 +187,8 @@ class Rows(Side):
                 return place_of("attribute", of_entity | {"name": column})
             case ("key", int(place)) | ("extract", "incremental", "key", int(place)):
                 return place_of("entity_key", parts["entity_key"][place])
+            case ("hubs", int(place)):
+                return place_of("link_hub", parts["link_hub"][place])
             case ("extract", *_):
                 return place_of("extract", of_entity)
             case ("loads", int(place), "map", column):

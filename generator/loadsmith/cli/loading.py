@@ -1,12 +1,22 @@
-"""The commands that run loads and tell of them: run, status and sql."""
+"""The commands that run loads and tell of them: run, backfill, status and sql."""
 
 import os
+from collections.abc import Callable
 from datetime import datetime
 from typing import Annotated
 
 import typer
 
-from loadsmith.cli.options import AtOption, EnvOption, JsonOption, ProjectOption, PromotedOption, Selectors, parse_time
+from loadsmith.cli.options import (
+    AtOption,
+    EnvOption,
+    JsonOption,
+    ProjectOption,
+    PromotedOption,
+    Selectors,
+    parse_end,
+    parse_time,
+)
 from loadsmith.cli.output import COLOURS, counted, say, say_json, say_table
 from loadsmith.cli.progress import Progress
 from loadsmith.errors import Unavailable, UsageError
@@ -40,6 +50,9 @@ def run(
     again: Annotated[
         bool, typer.Option("--again", help="Publish areas even if they have published for their cutoff.")
     ] = False,
+    full: Annotated[
+        bool, typer.Option("--full", help="Extract incremental entities whole, which picks up hard deletes.")
+    ] = False,
     promoted: PromotedOption = None,
     project: ProjectOption = None,
     env: EnvOption = "dev",
@@ -47,7 +60,35 @@ def run(
 ) -> None:
     """Run loads without Airflow: the sources' latest ticks, then the subject areas that are ready."""
     opened = Project.open(project, env)
-    moment, runtime, zone = parse_time(at, opened.zone), _runtime(opened, promoted), opened.zone
+    moment, runtime = parse_time(at, opened.zone), _runtime(opened, promoted)
+    _follow(runtime, lambda: runner.run(runtime, selectors or [], moment, again=again, full=full), moment, as_json)
+
+
+def backfill(
+    selectors: Annotated[list[str], typer.Argument(metavar="SELECTOR...", help="As for run.", show_default=False)],
+    first: Annotated[str, typer.Option("--from", metavar="TIME", help="The ticks at or after this time.")],
+    last: Annotated[str, typer.Option("--to", metavar="TIME", help="And at or before this time, or on this day.")],
+    restart: Annotated[
+        bool, typer.Option("--restart", help="Start from the first tick, even if this backfill has stopped midway.")
+    ] = False,
+    promoted: PromotedOption = None,
+    project: ProjectOption = None,
+    env: EnvOption = "dev",
+    as_json: JsonOption = False,
+) -> None:
+    """Run a range of ticks in order, and then what depends on them. After a failure, run it again to go on."""
+    from loadsmith.runtime.backfill import backfill as run_range
+
+    opened = Project.open(project, env)
+    start, end = parse_time(first, opened.zone, "--from"), parse_end(last, opened.zone)
+    runtime = _runtime(opened, promoted)
+    _follow(runtime, lambda: run_range(runtime, selectors, start, end, restart=restart), None, as_json, "backfill")
+
+
+def _follow(
+    runtime: Runtime, work: Callable[[], runner.Outcome], now: datetime | None, as_json: bool, caller: str = "run"
+) -> None:
+    zone = runtime.graph.zone
     width = min(max(map(len, runtime.graph.loads), default=0), 48)
 
     def show(run: Run) -> None:
@@ -56,14 +97,14 @@ def run(
         say(line, colour=None if run.outcome == "succeeded" else COLOURS[run.outcome])
 
     runtime.observer = progress = Progress(None if as_json else show)
-    runtime.caller = Caller(log_url=os.environ.get("BUILD_URL", ""))
+    runtime.caller = Caller(caller, log_url=os.environ.get("BUILD_URL", ""))
     try:
         with progress.ticking():
-            outcome = runner.run(runtime, selectors or [], moment, again=again)
+            outcome = work()
     except Unavailable:
         _send_alerts(runtime, None)
         raise
-    _send_alerts(runtime, moment)
+    _send_alerts(runtime, now)
     if as_json:
         say_json({"runs": progress.runs, "held_back": outcome.held_back, "areas": outcome.areas})
     else:

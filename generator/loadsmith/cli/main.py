@@ -23,7 +23,15 @@ def _group(help_: str) -> typer.Typer:
 
 
 app = _group("Generates a data warehouse's load SQL and Airflow DAGs from a metadata DB.")
-for command in (demo.demo, modelling.init, modelling.validate, modelling.generate, loading.sql, loading.run):
+for command in (
+    demo.demo,
+    modelling.init,
+    modelling.validate,
+    modelling.generate,
+    loading.sql,
+    loading.run,
+    loading.backfill,
+):
     app.command()(command)
 app.command("status")(loading.show_status)
 for changing in (loading.alerts, deploying.plan, deploying.apply, deploying.promote, deploying.rollback):

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import re
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
@@ -44,7 +45,14 @@ Selectors = Annotated[
 ]
 
 
-def parse_time(text: str | None, zone: str) -> datetime:
+def parse_end(text: str, zone: str) -> datetime:
+    """The last moment of a range. A date by itself takes in the whole day."""
+    if not re.fullmatch(r"\d{4}-\d\d-\d\d", text.strip()):
+        return parse_time(text, zone, "--to")
+    return parse_time(f"{text.strip()}T23:59:59", zone, "--to")
+
+
+def parse_time(text: str | None, zone: str, option: str = "--at") -> datetime:
     if text is None or text == "now":
         return datetime.now(UTC)
     try:
@@ -53,7 +61,7 @@ def parse_time(text: str | None, zone: str) -> datetime:
         moment = None
     if not moment or not 1970 <= moment.year <= 9000:
         raise UsageError(
-            f"--at {text} is not a time. Write it as 2027-01-15T02:00, with an offset such as Z if you like."
+            f"{option} {text} is not a time. Write it as 2027-01-15T02:00, with an offset such as Z if you like."
         )
     if moment.tzinfo:
         return moment.astimezone(UTC)

@@ -4,50 +4,51 @@ import codecs
 from collections.abc import Mapping
 from pathlib import PurePosixPath
 
-from loadsmith.bundle.plan import KEYED_PATTERNS
+from loadsmith.bundle.plan import KEYED_PATTERNS, current_view_name
+from loadsmith.compile.queries import unknown_entity
+from loadsmith.compile.vault import parents
 from loadsmith.errors import suggest
 from loadsmith.model.definitions import Entity, Extract, Model
 from loadsmith.model.problems import Findings, Problem
 
 _FILE_SETTINGS = ("sheet", "encoding", "date_format", "decimal_mark")
 
+# The patterns that each of these keys goes with.
+_PATTERN_KEYS = {
+    "changed_at": ("merge", "history", "satellite"),
+    "deleted_when": ("merge", "history", "satellite"),
+    "partition_by": ("partition",),
+    "parent": ("satellite",),
+    "hubs": ("link",),
+}
+# The key that each pattern can't do without, and its form.
+_NEEDED_KEYS = {
+    **dict.fromkeys((*KEYED_PATTERNS, "hub"), ("key", "[<column>, ...]")),
+    "partition": ("partition_by", "<date or timestamp column>"),
+    "satellite": ("parent", "<hub or link>"),
+    "link": ("hubs", "[<hub>, ...]"),
+}
+
 
 def check_definitions(model: Model) -> list[Problem]:
     problems: list[Problem] = []
     taken: dict[str, str] = {}
+    by_folded = {name.lower(): name for name in model.entities}
     for entity in model.entities.values():
         findings = Findings(problems, entity.ref)
-        for name, trail in ((entity.name, "name"), (f"table {entity.layer}.{entity.table_name}", "table")):
+        names = {entity.name: "name", f"table {entity.layer}.{entity.table_name}": "table"}
+        names |= {current_view_name(name): trail for name, trail in names.items() if entity.pattern == "satellite"}
+        for name, trail in names.items():
             if (other := taken.setdefault(name.lower(), entity.name)) != entity.name:
                 findings.error(f"It would share its name or table with {other}. Rename one.", trail)
                 break
         _check_renames(entity, model, findings)
+        _check_pattern_keys(entity, findings)
+        _check_parents(entity, model, by_folded, findings)
         if entity.layer == "stage" and not entity.loads:
             _check_stage(entity, model, findings)
         else:
             _check_loaded(entity, model, findings)
-    return problems
-
-
-def check_connections(model: Model, environment: str, connections: Mapping[str, object]) -> list[Problem]:
-    problems: list[Problem] = []
-    settings = f"environments/{environment}.yaml"
-    for source in model.sources.values():
-        if source.connection not in connections:
-            mend = f"Add it under connections in {settings}."
-            guess = suggest(source.connection, connections)
-            Findings(problems, ("sources", source.name)).error(
-                f"No connection is named {source.connection}. {guess if '?' in guess else mend}", "connection"
-            )
-    for entity in model.entities.values():
-        reads = model.sources.get(entity.source or "")
-        if entity.extract and reads and reads.connection in connections:
-            is_folder = isinstance(connections[reads.connection], dict)
-            if is_folder != bool(entity.extract.file) and _origins(entity.extract) == 1:
-                kind, mend = ("a folder", "file") if is_folder else ("a database", "table or sql")
-                Findings(problems, entity.ref).error(
-                    f"The connection {reads.connection} is {kind} in {settings}. Extract with {mend}.", "extract"
-                )
     return problems
 
 
@@ -60,6 +61,34 @@ def _check_renames(entity: Entity, model: Model, findings: Findings) -> None:
     for name, attribute in entity.columns.items():
         if attribute.renamed_from in entity.columns:
             findings.error(f"{attribute.renamed_from} is still a column. {mend}", "columns", name, "renamed_from")
+
+
+def _check_pattern_keys(entity: Entity, findings: Findings) -> None:
+    for key, patterns in _PATTERN_KEYS.items():
+        if getattr(entity, key) and entity.pattern not in patterns:
+            findings.error(f"{key} goes with the pattern {' or '.join(patterns)}. Remove it, or set that.", key)
+    for name, attribute in entity.columns.items():
+        if not attribute.track and entity.pattern != "history":
+            findings.error("track goes with the pattern history. Remove it.", "columns", name, "track")
+    key, form = _NEEDED_KEYS.get(entity.load_pattern, ("name", ""))
+    if not getattr(entity, key):
+        needed = "a key" if key == "key" else key
+        findings.error(f"The pattern {entity.pattern} needs {needed}. Add {key}: {form}.", "pattern")
+    if entity.order_by and entity.pattern in ("hub", "link"):
+        findings.error(f"A {entity.pattern} holds only keys, so it has no rows to order. Remove order_by.", "order_by")
+    elif entity.order_by and not (entity.key or entity.parent or entity.extract):
+        findings.error("order_by orders the rows of one key, but there is no key. Add key, or remove it.", "order_by")
+
+
+def _check_parents(entity: Entity, model: Model, entities: Mapping[str, str], findings: Findings) -> None:
+    allowed = ("hub", "link") if entity.pattern == "satellite" else ("hub",)
+    for position, written in enumerate(parents(entity)):
+        trail = ("parent",) if entity.pattern == "satellite" else ("hubs", position)
+        if not (name := entities.get(written.lower())):
+            if ("entities", written) not in model.unreadable:
+                findings.error(unknown_entity(written.lower(), entities), *trail)
+        elif model.entities[name].pattern not in allowed:
+            findings.error(f"{name} is not a {' or a '.join(allowed)}. Name one.", *trail)
 
 
 def _origins(extract: Extract) -> int:
@@ -90,6 +119,8 @@ def _check_stage(entity: Entity, model: Model, findings: Findings) -> None:
     for name in _FILE_SETTINGS:
         if getattr(extract, name) and not extract.file:
             findings.error(f"{name} is only for files. Remove it.", name)
+    if extract.incremental and extract.incremental.new_files and not extract.file:
+        findings.error("new_files is only for files. Name a column in its place.", "incremental", "new_files")
     if extract.file and ((path := PurePosixPath(extract.file)).is_absolute() or ".." in path.parts or not path.parts):
         findings.error(f"{extract.file} is outside the connection's folder. Give a pattern within it.", "file")
     if extract.file and any("**" in part != "**" for part in extract.file.split("/")):
@@ -109,13 +140,10 @@ def _check_loaded(entity: Entity, model: Model, findings: Findings) -> None:
             findings.error(f"Only a stage entity without loads takes {name}. Remove it, and use loads.", name)
     if not entity.loads:
         findings.error("Nothing loads it. Add loads, each with from, sql or sql_file.")
-    if entity.pattern in KEYED_PATTERNS and not entity.key:
-        findings.error(f"The pattern {entity.pattern} needs a key. Add key: [<column>, ...].", "pattern")
-    if entity.order_by and not entity.key:
-        findings.error("order_by orders the rows of one key, but there is no key. Add key, or remove it.", "order_by")
     if entity.pattern == "view" and (len(entity.loads) > 1 or entity.key):
         findings.error("A view has one load and no key. Use the pattern replace, or a unique test.", "pattern")
-    if len(entity.loads) > 1 and not (entity.columns and all(each.type for each in entity.columns.values())):
+    has_columns = entity.columns or (entity.pattern == "link" and not entity.key)
+    if len(entity.loads) > 1 and not (has_columns and all(each.type for each in entity.columns.values())):
         findings.error("An entity with several loads needs its columns and their types. List them.", "columns")
     for position, load in enumerate(entity.loads):
         within = findings.within("loads", position)

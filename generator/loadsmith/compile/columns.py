@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from sqlglot import exp
 
-from loadsmith.bundle.plan import BATCH
+from loadsmith.bundle.plan import IS_END, VAULT_PATTERNS
 from loadsmith.compile.loads import ReadLoad, order_columns
 from loadsmith.compile.queries import Output
-from loadsmith.compile.shapes import RESERVED, Shape, history_columns
+from loadsmith.compile.shapes import RESERVED, STARTS_AT, Shape
 from loadsmith.errors import nearest, suggest
 from loadsmith.model.definitions import MAX_NAME_BYTES, Entity
 from loadsmith.model.problems import Findings
@@ -29,17 +29,22 @@ def declared_shape(entity: Entity, findings: Findings) -> Shape:
     return Shape(entity, tuple(columns))
 
 
-def derived_shape(declared: Shape, read: ReadLoad) -> Shape:
+def derived_shape(declared: Shape, read: ReadLoad, business_key: Sequence[Column]) -> Shape:
     """Takes from the entity's first load what `columns` leaves out."""
     entity = declared.entity
     names = list(entity.columns)
+    hashed = {column.name.lower(): column.type for column in business_key}
     if not names:
-        extra = {BATCH} if read.consumes else set()
-        names = [output.name for name, output in read.outputs.items() if name not in extra]
+        key = {name.lower() for name in entity.key}
+        names = [
+            output.name
+            for name, output in read.outputs.items()
+            if name not in (*read.bookkeeping, *hashed) and (entity.pattern not in ("hub", "link") or name in key)
+        ]
     columns, hints = [], {}
     for name in names:
         type_, output = (
-            (declared.by_name[name.lower()].type if entity.columns else None),
+            (declared.by_name[name.lower()].type if entity.columns else None) or hashed.get(name.lower()),
             read.outputs.get(name.lower()),
         )
         if not type_ and output:
@@ -52,7 +57,7 @@ def derived_shape(declared: Shape, read: ReadLoad) -> Shape:
 
 def check_shape(shape: Shape, findings: Findings) -> None:
     entity = shape.entity
-    added = [column.name for column in history_columns(entity)] if entity.pattern == "history" else []
+    added = [column.name for column in shape.added]
     seen: dict[str, str] = {}
     for name in (column.name for column in shape.columns):
         trail = ("columns", name) if entity.columns else ("loads", 0)
@@ -69,23 +74,29 @@ def check_shape(shape: Shape, findings: Findings) -> None:
 
     incremental = entity.extract and entity.extract.incremental
     key_findings = findings.within("extract", "incremental", "key") if incremental else findings.within("key")
-    for column in _known(incremental.key if incremental else entity.key, shape.columns, key_findings):
-        if (type_ := key_type(shape, column)) and type_.kind in ("double", "json"):
+    for column in _known(incremental.key if incremental else entity.key, shape.given, key_findings):
+        if (type_ := shape.type_of(column)) and type_.kind in ("double", "json"):
             key_findings.error(
                 f"{column.name} is {type_}, which can't be compared exactly. Use another type for a key."
             )
-        elif not type_ and entity.pattern == "history" and not entity.columns.get(column.name):
+        elif not type_ and entity.pattern in ("history", *VAULT_PATTERNS) and not _is_typed(entity, column.name):
             key_findings.error(f"The type of the key {column.name} is not known. CAST it in the query.")
-    if incremental:
+        if column.name in entity.columns and not entity.columns[column.name].track:
+            findings.error("A key never changes, so it takes no track. Remove it.", "columns", column.name, "track")
+    if incremental and incremental.column:
         _known([incremental.column], shape.columns, findings.within("extract", "incremental", "column"))
-    for position, test in enumerate(entity.tests):
-        _known(test.not_null, shape.visible, findings.within("tests", position, "not_null"))
-        _known(test.unique, shape.visible, findings.within("tests", position, "unique"))
+    if entity.partition_by:
+        for column in _known([entity.partition_by], shape.columns, findings.within("partition_by")):
+            if not (type_ := shape.type_of(column)) or type_.family != "moment":
+                findings.error(
+                    f"{column.name} is not known to be a date or a timestamp. CAST it to one, or name another column.",
+                    "partition_by",
+                )
 
 
-def key_type(shape: Shape, column: Column) -> ColumnType | None:
-    hint = shape.hints.get(column.name)
-    return column.type or (known_type(hint.sql("duckdb")) if hint else None)
+def _is_typed(entity: Entity, column: str) -> bool:
+    """A type that is misspelt has been reported."""
+    return column in entity.columns and bool(entity.columns[column].type)
 
 
 def _known(names: Iterable[str], columns: Sequence[Column], findings: Findings) -> list[Column]:
@@ -99,16 +110,16 @@ def _known(names: Iterable[str], columns: Sequence[Column], findings: Findings) 
 
 def check_mapping(read: ReadLoad, shape: Shape, shapes: Mapping[str, Shape], findings: Findings) -> None:
     entity = shape.entity
-    own = {column.name.lower(): column.name for column in shape.columns}
+    own = {column.name.lower(): column.name for column in shape.given}
     misspelt = set()
     for target in read.load.map:
-        if target.lower() not in own:
+        if target.lower() not in (*own, *read.mentioned, *map(str.lower, order_columns(entity))):
             misspelt.add(nearest(target, own.values()))
             read.findings.error(
                 f"{target} is not one of the entity's columns. {suggest(target, own.values())}", "map", target
             )
     offered = [c.name for c in shapes[read.main].visible] if read.main else [o.name for o in read.outputs.values()]
-    for column in shape.columns:
+    for column in shape.given:
         output = read.outputs.get(column.name.lower())
         if output and column.type:
             _check_type(read, column.name, column.type, output, findings)
@@ -120,7 +131,7 @@ def check_mapping(read: ReadLoad, shape: Shape, shapes: Mapping[str, Shape], fin
             else:
                 what = f"The column {column.name} is not mapped: the query gives none of that name."
                 mend = f"Select {guess or 'a value'} AS {column.name}."
-            if len(entity.loads) > 1 or not entity.columns:
+            if len(entity.loads) > 1 or column.name not in entity.columns:
                 read.findings.error(f"{what} {mend}")
             else:
                 findings.error(f"{what} {mend}", "columns", column.name)
@@ -130,6 +141,14 @@ def check_mapping(read: ReadLoad, shape: Shape, shapes: Mapping[str, Shape], fin
             if re.search(r"\s(asc|desc)$", name.lower()):
                 mend = "List only columns: of the rows of one key, the one with the greatest values wins."
             findings.error(f"{name} is not a column of the load. {mend}", "order_by")
+    for key, name, family, mend in (
+        ("changed_at", STARTS_AT, "moment", "Name a date or a timestamp."),
+        ("deleted_when", IS_END, "boolean", "Write a condition, as in op = 'D'."),
+    ):
+        output = read.outputs.get(name)
+        type_ = output and (output.type or (known_type(output.hint.sql("duckdb")) if output.hint else None))
+        if type_ and type_.family != family:
+            findings.error(f"{key} gives {type_}. {mend}", key)
 
 
 def _check_type(read: ReadLoad, name: str, wanted: ColumnType, output: Output, findings: Findings) -> None:

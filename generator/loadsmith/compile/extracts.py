@@ -8,7 +8,7 @@ from loadsmith.bundle.plan import BatchKind, ExtractPlan
 from loadsmith.bundle.slots import slot
 from loadsmith.compile.shapes import Shape
 from loadsmith.compile.window import replace_window
-from loadsmith.model.definitions import Incremental, Source
+from loadsmith.model.definitions import Source
 from loadsmith.model.durations import parse_duration
 from loadsmith.model.problems import Findings
 
@@ -27,8 +27,8 @@ def plan_extract(shape: Shape, source: Source, zone: str, findings: Findings) ->
         sql = replace_window(_one_statement(extract.sql), _TOKENS_AS_IN, slot) if extract.sql else ""
     except (ValueError, TokenError) as error:
         findings.error(str(error), "sql_file" if extract.sql_file else "sql")
-    if extract.incremental:
-        cursor, lookback = _cursor(extract.incremental, shape, findings.within("incremental"))
+    if (incremental := extract.incremental) and incremental.column:
+        cursor, lookback = _cursor(incremental.column, incremental.lookback, shape, findings.within("incremental"))
     return ExtractPlan(
         source.connection,
         source.timezone or zone,
@@ -42,13 +42,14 @@ def plan_extract(shape: Shape, source: Source, zone: str, findings: Findings) ->
         extract.date_format or "",
         extract.decimal_mark or "",
         extract.sheet or "",
+        bool(incremental and incremental.new_files),
     )
 
 
 def batch_kind(extract: ExtractPlan) -> BatchKind:
-    if extract.cursor:
+    if extract.cursor or extract.new_files:
         return "changes"
-    return "window" if slot("window_start") in extract.sql or slot("window_end") in extract.sql else "full"
+    return "window" if extract.uses_window else "full"
 
 
 def _one_statement(sql: str) -> str:
@@ -60,17 +61,17 @@ def _one_statement(sql: str) -> str:
     return sql.strip()
 
 
-def _cursor(incremental: Incremental, shape: Shape, findings: Findings) -> tuple[str, float]:
-    column = shape.by_name.get(incremental.column.lower())
+def _cursor(name: str, lookback: str | None, shape: Shape, findings: Findings) -> tuple[str, float]:
+    column = shape.by_name.get(name.lower())
     if not column or not column.type:
-        return incremental.column, 0
+        return name, 0
     if column.type.family == "moment":
         try:
-            return column.name, parse_duration(incremental.lookback or DEFAULT_LOOKBACK).total_seconds()
+            return column.name, parse_duration(lookback or DEFAULT_LOOKBACK).total_seconds()
         except ValueError as error:
             findings.error(str(error), "lookback")
     elif column.type.is_integer or column.type.kind == "decimal":
-        if (count := incremental.lookback or DEFAULT_NUMERIC_LOOKBACK).isdecimal():
+        if (count := lookback or DEFAULT_NUMERIC_LOOKBACK).isdecimal():
             return column.name, int(count)
         findings.error(f"{column.name} is a number, so its lookback is one too. Write it as in 1000.", "lookback")
     else:

@@ -2,18 +2,29 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from sqlglot import exp
 
-from loadsmith.bundle.plan import BATCH
-from loadsmith.compile.queries import Output, Query, SqlMistake, line_of, parse, unknown_entity, uses_window
-from loadsmith.compile.shapes import Shape
+from loadsmith.bundle.plan import BATCH, FROM_FILE, IS_END, KEYED_PATTERNS, VAULT_PATTERNS
+from loadsmith.compile.queries import (
+    Output,
+    Query,
+    SqlMistake,
+    line_of,
+    parse,
+    parse_query,
+    unknown_entity,
+    uses_window,
+)
+from loadsmith.compile.shapes import STARTS_AT, Shape
 from loadsmith.model.definitions import Entity, Load
 from loadsmith.model.problems import Findings, Trail
 
-_CONSUMING_PATTERNS = ("append", "merge", "history")
+_CONSUMING_PATTERNS = ("append", *KEYED_PATTERNS, *VAULT_PATTERNS)
+# An entity's keys that hold SQL over a load's row, and the column that each adds to that row.
+_ROW_FACTS = {"changed_at": STARTS_AT, "deleted_when": IS_END}
 
 
 @dataclass
@@ -23,12 +34,15 @@ class ReadLoad:
     entity: Entity
     load: Load
     findings: Findings
+    entity_findings: Findings
     query: Query | None = None  # None where a mistake keeps it from being read
     main: str = ""  # the entity that it is `from`
     inputs: tuple[str, ...] = ()  # entities
     name: str = ""
     outputs: dict[str, Output] = field(default_factory=dict)  # by the name in lower case
     consumes: str = ""
+    bookkeeping: tuple[str, ...] = ()  # the outputs that Loadsmith has added
+    mentioned: set[str] = field(default_factory=set)  # the columns that changed_at and deleted_when name
 
     @property
     def id(self) -> str:
@@ -43,6 +57,9 @@ class ReadLoad:
         part = node
         while part and "trail" not in part.meta:
             part = part.parent
+        if part and part.meta["trail"][0] in _ROW_FACTS:
+            self.entity_findings.error(message, *part.meta["trail"])
+            return
         if part and part.meta["trail"][0] == "map" and node and node.parent is part and "Did you mean" not in message:
             message += f""" If it is meant as text, quote it for both YAML and SQL: "'{node.name}'"."""
         self.findings.error(message, *(part.meta["trail"] if part else self.sql_trail), sql_line=line or line_of(node))
@@ -52,9 +69,10 @@ def read_loads(entity: Entity, findings: Findings, dialect: str, entities: Mappi
     shared = _depends_on(entity.depends_on, findings, entities)
     loads = []
     for position, load in enumerate(entity.loads):
-        read = ReadLoad(entity, load, findings.within("loads", position))
+        read = ReadLoad(entity, load, findings.within("loads", position), findings)
         if bool(load.from_) != (load.sql is not None):
             tree = _mapping_tree(read, dialect, entities) if load.from_ else _query_tree(read, dialect)
+            tree = tree and _with_row_facts(read, tree, dialect)
             read.query = Query(tree, dialect, entities, read.report) if tree else None
         found = read.query.inputs if read.query else ()
         declared = _depends_on(load.depends_on, read.findings, entities)
@@ -90,15 +108,32 @@ def _name(loads: list[ReadLoad]) -> None:
 
 def _query_tree(read: ReadLoad, dialect: str) -> exp.Query | None:
     try:
-        tree = parse(read.load.sql or "", dialect)
+        return parse_query(read.load.sql or "", dialect)
     except SqlMistake as mistake:
         read.report(str(mistake), line=mistake.line)
         return None
-    if not isinstance(tree, exp.Query):
-        read.report("The SQL is not a query. Give a SELECT: Loadsmith writes its rows.")
-        return None
-    query = tree.unnest()
-    return query.pop() if isinstance(query, exp.Query) else tree
+
+
+def _with_row_facts(read: ReadLoad, tree: exp.Query, dialect: str) -> exp.Query | None:
+    """A name in changed_at or deleted_when is the mapped column's, or else the source's."""
+    facts = {key: sql for key in _ROW_FACTS if (sql := getattr(read.entity, key))}
+    mapped = {target.lower(): part.unalias() for target, part in zip(read.load.map, tree.selects, strict=False)}
+    if facts and not read.main:
+        tree = exp.select("*").from_(tree.subquery("query", copy=False), copy=False)
+    for key, sql in facts.items():
+        try:
+            part = _expression(sql, dialect).as_(_ROW_FACTS[key], quoted=True)
+        except SqlMistake as mistake:
+            read.entity_findings.error(str(mistake), key)
+            return None
+        for column in list(part.find_all(exp.Column)):
+            read.mentioned.add(column.name)
+            if not column.table and column.name in mapped:
+                column.replace(exp.Paren(this=mapped[column.name].copy()))
+        part.meta["trail"] = (key,)
+        tree.append("expressions", part)
+        read.bookkeeping += (_ROW_FACTS[key],)
+    return tree
 
 
 def _mapping_tree(read: ReadLoad, dialect: str, entities: Mapping[str, str]) -> exp.Query | None:
@@ -152,18 +187,18 @@ def _expression(sql: str, dialect: str) -> exp.Expr:
     return value
 
 
-def resolve(read: ReadLoad, shapes: Mapping[str, Shape]) -> bool:
+def resolve(read: ReadLoad, shapes: Mapping[str, Shape], business_key: Iterable[str]) -> bool:
     """Works out the columns that the load gives. False if a mistake, its own or an input's, hides them."""
     query = read.query
     if not query or not query.is_whole or any(name not in shapes for name in query.inputs):
         return False
     try:
-        outputs = query.resolve(shapes) if not read.main or read.load.map or read.load.where else []
+        outputs = query.resolve(shapes) if query.tree.selects or read.load.where else []
     except SqlMistake as mistake:
         read.report(str(mistake), line=mistake.line)
         return False
     if read.main:
-        _complete_mapping(read, query, outputs, shapes[read.main])
+        _complete_mapping(read, query, outputs, shapes[read.main], business_key)
         return True
     for name, count in Counter(output.name.lower() for output in outputs).items():
         if count > 1:
@@ -176,7 +211,9 @@ def order_columns(entity: Entity) -> list[str]:
     return [name.strip().strip('"') for name in entity.order_by.split(",")] if entity.order_by else []
 
 
-def _complete_mapping(read: ReadLoad, query: Query, mapped: list[Output], source: Shape) -> None:
+def _complete_mapping(
+    read: ReadLoad, query: Query, mapped: list[Output], source: Shape, business_key: Iterable[str]
+) -> None:
     entity, select = read.entity, query.tree
     values: dict[str, tuple[exp.Expr, Output]] = {}
 
@@ -186,13 +223,16 @@ def _complete_mapping(read: ReadLoad, query: Query, mapped: list[Output], source
     # A window picks its rows by their own times, and a row outside it may belong to the next one.
     if source.entity.extract and entity.pattern in _CONSUMING_PATTERNS and not uses_window(select.args.get("where")):
         read.consumes = source.entity.name
-    wanted = [*(entity.columns or (column.name for column in source.visible)), *order_columns(entity)]
+    offered = entity.key if entity.pattern in ("hub", "link") else (column.name for column in source.visible)
+    wanted = [*(entity.columns or offered), *business_key, *order_columns(entity)]
+    targets = [*read.load.map, *read.bookkeeping]
+    read.bookkeeping += (BATCH, FROM_FILE) if read.consumes else ()
     alias = exp.to_identifier(source.entity.short_name.lower(), quoted=True)
-    for name in (*wanted, *([BATCH] if read.consumes else [])):
+    for name in (*wanted, *read.bookkeeping):
         if (column := source.by_name.get(name.lower())) and name.lower() not in values:
             value = exp.Column(this=exp.to_identifier(name.lower(), quoted=True), table=alias.copy())
             offer(name, value, Output(name, column.type, source.hints.get(column.name), is_column=True))
-    for target, part, output in zip(read.load.map, select.selects, mapped, strict=True):
+    for target, part, output in zip(targets, select.selects, mapped, strict=True):
         offer(target, part.unalias(), output)
     select.args["from_"].this.set("alias", exp.TableAlias(this=alias))
     select.set(

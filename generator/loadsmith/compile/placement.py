@@ -9,9 +9,11 @@ from zoneinfo import ZoneInfo
 
 from loadsmith.bundle.graph import Graph
 from loadsmith.compile.loads import ReadLoad
+from loadsmith.compile.shapes import Shape
 from loadsmith.model.definitions import Model
 from loadsmith.model.problems import Findings, Problem
 from loadsmith.model.schedule import Schedule
+from loadsmith.model.types import ColumnType
 
 _ONE_NIGHT = timedelta(hours=12)
 # Any week would do. A fixed one keeps the warning the same from day to day.
@@ -98,6 +100,19 @@ def order_areas(loads: Mapping[str, list[ReadLoad]], places: Mapping[str, Place]
         )
 
     return in_order(reads, report)
+
+
+def check_date_slices(graph: Graph, shapes: Mapping[str, Shape], problems: list[Problem]) -> None:
+    for node in graph.loads.values():
+        shape = shapes[node.entity]
+        for column in shape.named([shape.entity.partition_by] if shape.entity.partition_by else []):
+            is_daily_at_most = all(part.isdigit() for part in graph.schedule(node.id).cron.split()[:2])
+            if shape.type_of(column) == ColumnType("date") and not is_daily_at_most:
+                Findings(problems, shape.entity.ref).error(
+                    f"{column.name} is a date, but {node.area or node.source} has several ticks a day. "
+                    "Partition by a timestamp, or load it in a subject area with a daily cutoff.",
+                    "partition_by",
+                )
 
 
 def warn_of_split_nights(graph: Graph, problems: list[Problem]) -> None:

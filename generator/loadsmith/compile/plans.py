@@ -3,218 +3,258 @@
 from collections.abc import Mapping
 from typing import Any
 
-from sqlglot import exp
-
-from loadsmith.bundle.environment import LEDGER_SCHEMA
 from loadsmith.bundle.plan import (
     BATCH,
-    GONE_IN,
+    FROM_FILE,
+    IS_END,
     KEYED_PATTERNS,
     LANDING,
     LOAD,
     OUTDATED_IN,
+    VAULT_PATTERNS,
+    VERSIONED_PATTERNS,
+    ZERO_KEY,
     ExtractPlan,
     Plan,
     Step,
     Table,
+    marks_table_name,
     undo_table_name,
 )
 from loadsmith.bundle.slots import slot
-from loadsmith.compile.columns import key_type, needs_guard
+from loadsmith.compile.columns import needs_guard
+from loadsmith.compile.data_tests import ReadTest
 from loadsmith.compile.extracts import batch_kind
 from loadsmith.compile.loads import ReadLoad, order_columns
-from loadsmith.compile.shapes import Shape, history_columns
-from loadsmith.compile.steps import Fragments, Steps
+from loadsmith.compile.relations import Relations
+from loadsmith.compile.shapes import STARTS_AT, VALID_FROM, Shape, distinct, key_name
+from loadsmith.compile.steps import Steps
 from loadsmith.compile.templates import Templates
-from loadsmith.model.definitions import Entity
-from loadsmith.model.types import BIGINT
-from loadsmith.warehouses.dialect import Dialect
+from loadsmith.model.types import BIGINT, BOOLEAN, TIMESTAMPTZ, Column
+
+_SAMPLE_COLUMNS = 6
 
 
 class Planner:
-    def __init__(self, dialect: Dialect, templates: Templates, shapes: Mapping[str, Shape], zone: str) -> None:
-        self._zone = zone
-        self._dialect = dialect
+    def __init__(
+        self,
+        relations: Relations,
+        templates: Templates,
+        extracts: Mapping[str, ExtractPlan],
+        tests: Mapping[str, list[ReadTest]],
+    ) -> None:
+        self._extracts = extracts
+        self._relations = relations
+        self._dialect = relations.dialect
         self._templates = templates
-        self._shapes = shapes
-        self._sql = Fragments(dialect)
+        self._tests = tests
 
-    def extract(self, shape: Shape, extract: ExtractPlan) -> Plan:
-        entity = shape.entity
+    def extract(self, shape: Shape) -> Plan:
+        entity, extract = shape.entity, self._extracts[shape.entity.name]
+        kind = batch_kind(extract)
         assert entity.extract is not None
         key = shape.named(entity.extract.incremental.key) if entity.extract.incremental else []
-        kind = batch_kind(extract)
         # The batch that is being added is not in the ledger yet.
         tested = f"{BATCH} >= {slot('batch' if kind == 'full' else 'base')}"
         values = {
             "key": key,
             "landing": LANDING,
-            "cursor": self._dialect.quote(extract.cursor),
-            "tested_rows": tested + (f" AND {OUTDATED_IN} IS NULL" if extract.cursor else ""),
-            **{name: slot(name) for name in ("batch", "base", "is_new", "refused_batch")},
+            "file": shape.named([FROM_FILE] if extract.new_files else []),
+            "cursor": self._dialect.quote(extract.cursor or FROM_FILE),
+            "tested_rows": tested + (f" AND {OUTDATED_IN} IS NULL" if kind == "changes" else ""),
+            **{name: slot(name) for name in ("batch", "base", "is_new", "refused_batch", "was_purged")},
         }
-        table = Table("stage", entity.table_name, (*shape.columns, *shape.hidden), tuple(c.name for c in key))
-        return Plan(
-            entity.load_pattern,
-            kind,
-            (table,),
-            self._steps(shape, values),
-            extract,
-            key=table.index,
-            **_renames(entity),
+        table = Table(
+            "stage",
+            entity.table_name,
+            (*shape.columns, *shape.hidden),
+            _names(key),
+            ordered_by=(BATCH, OUTDATED_IN) if kind == "changes" else (BATCH,),
         )
+        steps = self._steps(shape, values)
+        return Plan(entity.load_pattern, kind, (table,), steps, extract, key=table.index, **_renames(shape))
 
-    def query(self, read: ReadLoad) -> str:
-        def relation(name: str, is_main: bool) -> str:
-            return self._relation(name, self._portion(read) if is_main and read.consumes else self._present(name))
-
+    def load(self, read: ReadLoad, siblings: list[ReadLoad], *, is_referred: bool) -> Plan:
         assert read.query is not None
-        zone = self._zone if read.entity.pattern == "view" else ""
-        return read.query.translate(self._dialect.sqlglot_name, relation, zone)
-
-    def load(self, read: ReadLoad, siblings: list[ReadLoad]) -> Plan:
-        assert read.query is not None
-        entity, dialect = read.entity, self._dialect
-        shape = self._shapes[entity.name]
-        key = shape.named(entity.key)
-        query = self.query(read)
-        given = {column.name: f"s.{dialect.quote(column.name.lower())}" for column in shape.columns}
-        casts = [
-            (given[c.name] if read.outputs[c.name.lower()].type == c.type else dialect.cast(given[c.name], c.type))
-            + f" AS {dialect.quote(c.name)}"
-            for c in shape.columns
-        ]
-        order = [name.lower() for name in (*([BATCH] if read.consumes else []), *order_columns(entity))]
+        entity, dialect, relations = read.entity, self._dialect, self._relations
+        shape = relations.shapes[entity.name]
         others = ", ".join(dialect.literal(other.name) for other in siblings if other is not read)
-
-        stage = self._shapes[read.consumes].entity if read.consumes else None
-        has_undo = entity.pattern == "merge" and not (stage and stage.load_pattern == "incremental")
-        undo = Table(
-            "stage", dialect.fit_name(undo_table_name(entity.layer, entity.table_name)), (*shape.columns, *shape.hidden)
-        )
-        values = {
-            "query": query,
+        values: dict[str, Any] = self._row_values(read, shape) | {
             "consumes": read.consumes,
-            # Only a locked stage table is sure to give each step the same rows.
-            "is_steady": read.query.inputs == (read.consumes,),
-            "given": given,
-            "casts": casts,
-            "guarded": [c for c in shape.columns if needs_guard(c.type, read.outputs[c.name.lower()])],
-            "key": key,
-            "version_parts": [
-                *((f"s.{dialect.quote(column.name)}", key_type(shape, column)) for column in key),
-                (slot("tick_in_microseconds"), BIGINT),
-            ],
-            "order": [f"s.{dialect.quote(name)}" for name in order],
             "load": dialect.literal(read.name),
             "has_siblings": bool(others),
             "owned": f"t.{LOAD} = {dialect.literal(read.name)}",
             "of_sibling": f"t.{LOAD} IN ({others})" if others else "FALSE",
-            "last_load": slot("last_load"),
-            "undo": self._name(undo.layer, undo.name) if has_undo else "",
-            "tested_rows": "is_current" if entity.pattern == "history" else "TRUE",
-            "tick": slot("tick"),
+            "is_referred": is_referred,
+            "zero_key": dialect.literal(ZERO_KEY),
+            **{name: slot(name) for name in ("tick", "now", "last_load")},
         }
+        values |= self._pattern_values(shape, values)
+        side_tables = self._side_tables(read, shape, values["key"])
+        for name in ("undo", "marks"):
+            table = side_tables.get(name)
+            values[name] = relations.table(table.layer, table.name) if table else ""
+        casts = ", ".join(values["casts"][: len(shape.columns)])
         is_typed = all(column.type for column in shape.columns)
+        index = shape.named([entity.partition_by]) if entity.partition_by else values["key"]
         table = Table(
             entity.layer,
             entity.table_name,
             (*shape.visible, *shape.hidden),
-            index=tuple(column.name for column in key) if entity.pattern in KEYED_PATTERNS else (),
-            shape="" if is_typed else f"SELECT {', '.join(casts)} FROM (\n{query}\n) AS s LIMIT 0",
+            index=_names(index) if entity.pattern in (*KEYED_PATTERNS, *VAULT_PATTERNS, "partition") else (),
+            shape="" if is_typed else f"SELECT {casts} FROM (\n{values['query']}\n) AS s LIMIT 0",
             disposable=entity.load_pattern == "replace" and not entity.columns,
         )
+        is_windowed = entity.pattern == "partition" or (read.query.uses_window and not read.consumes)
+        # The order of a vault's keys decides its hashes.
+        key = _names(values["natural_key"]) if shape.hashes else tuple(sorted(_names(index)))
         return Plan(
             entity.load_pattern,
-            "window" if read.query.uses_window and not read.consumes else "full",
-            (table, undo) if has_undo else (table,),
+            "window" if is_windowed else "full",
+            (table, *side_tables.values()),
             self._steps(shape, values),
             consumes=read.consumes,
-            key=tuple(sorted(column.name for column in key)),
-            **_renames(entity),
+            key=key,
+            current_rows=values["current"] if entity.pattern == "satellite" else "",
+            **_renames(shape),
         )
+
+    def _row_values(self, read: ReadLoad, shape: Shape) -> dict[str, Any]:
+        """For the steps that all patterns start with, which leave each key's rows in the entity's types."""
+        assert read.query is not None
+        dialect, entity = self._dialect, read.entity
+        given = {column.name: f"s.{dialect.quote(column.name.lower())}" for column in shape.given}
+        casts = [
+            (given[c.name] if read.outputs[c.name.lower()].type == c.type else dialect.cast(given[c.name], c.type))
+            + f" AS {dialect.quote(c.name)}"
+            for c in shape.given
+        ]
+        order = [f"s.{dialect.quote(name.lower())}" for name in order_columns(entity)]
+        facts = [Column(IS_END, BOOLEAN)] if entity.deleted_when else []
+        if entity.changed_at and entity.pattern in VERSIONED_PATTERNS:
+            facts = [Column(IS_END, BOOLEAN), Column(STARTS_AT, TIMESTAMPTZ)]
+        elif entity.changed_at:
+            order.insert(0, f"s.{STARTS_AT}")
+        batch_order = self._batch_order(read)
+        return {
+            "query": self._relations.query(read),
+            # Only a locked stage table is sure to give each step the same rows.
+            "is_steady": read.query.inputs == (read.consumes,),
+            "given": given,
+            "given_columns": list(shape.given),
+            "casts": casts,
+            "guarded": [c for c in shape.given if needs_guard(c.type, read.outputs[c.name.lower()])],
+            "key": [*(each.column for each in shape.hashes[:1]), *(shape.own_key if entity.pattern != "link" else ())],
+            "natural_key": list(distinct((*shape.business_key, *shape.own_key))),
+            "required_key": shape.own_key,
+            "hashes": {each.name: self._hash(each.parts) for each in shape.hashes},
+            "facts": facts,
+            "has_deleted_when": bool(entity.deleted_when),
+            "has_timeline": len(facts) > 1,
+            "batch_order": len(batch_order),
+            "order": [
+                *batch_order,
+                *order,
+                *([f"s.{FROM_FILE}"] if FROM_FILE in read.outputs and read.consumes else []),
+            ],
+        }
+
+    def _batch_order(self, read: ReadLoad) -> list[str]:
+        if not read.consumes:
+            return []
+        # A backfill gives an old window a new number.
+        tick = self._relations.of_batches(read.consumes, "MAX(b.tick)", f"b.batch = s.{BATCH}")
+        return [tick, f"s.{BATCH}"] if batch_kind(self._extracts[read.consumes]) == "window" else [f"s.{BATCH}"]
+
+    def _hash(self, parts: tuple[Column, ...]) -> str:
+        values = [(f"s.{self._dialect.quote(part.name)}", part.type) for part in parts if part.type]
+        is_missing = " AND ".join(f"{value} IS NULL" for value, _ in values)
+        return f"CASE WHEN {is_missing} THEN '{ZERO_KEY}' ELSE {self._dialect.hash_key(values)} END"
+
+    def _pattern_values(self, shape: Shape, values: dict[str, Any]) -> dict[str, Any]:
+        entity, dialect = shape.entity, self._dialect
+        if entity.pattern in VERSIONED_PATTERNS:
+            current = self._relations.current(shape)
+            key = [(f"s.{dialect.quote(column.name)}", shape.type_of(column)) for column in shape.own_key]
+            return {
+                "current": current,
+                "tested_rows": current,
+                "untracked": shape.named([name for name, each in entity.columns.items() if not each.track]),
+                "version_parts": [*key, (slot("tick_in_microseconds"), BIGINT)],
+                "stamped_version_parts": [*key, ("s.valid_from", TIMESTAMPTZ)],
+            }
+        if entity.pattern in ("hub", "link"):
+            return {"tested_rows": f"t.{dialect.quote(shape.hashes[0].name)} <> {values['zero_key']}"}
+        if entity.partition_by:
+            [column] = shape.named([entity.partition_by])
+            value, type_ = f"t.{dialect.quote(column.name)}", shape.type_of(column)
+            start, end = (dialect.cast(slot(name), type_) for name in ("window_start", "window_end"))
+            in_slice = f"{value} >= {start} AND {value} < {end}"
+            return {"partition_by": column, "bounds": (start, end), "in_slice": in_slice, "tested_rows": in_slice}
+        return {"tested_rows": "TRUE", "changed_at": shape.by_name.get((entity.changed_at or "").strip('"').lower())}
+
+    def _side_tables(self, read: ReadLoad, shape: Shape, key: list[Column]) -> dict[str, Table]:
+        entity, fit = shape.entity, self._dialect.fit_name
+        stage = self._relations.shapes[read.consumes].entity if read.consumes else None
+        if entity.pattern == "merge" and not (stage and stage.load_pattern == "incremental"):
+            name = fit(undo_table_name(entity.layer, entity.table_name))
+            return {"undo": Table("stage", name, (*shape.columns, *shape.hidden))}
+        if entity.pattern in VERSIONED_PATTERNS and entity.changed_at:
+            columns = (*distinct((*key, *shape.columns)), VALID_FROM, Column(IS_END, BOOLEAN), *shape.hidden)
+            return {
+                "marks": Table("stage", fit(marks_table_name(entity.layer, entity.table_name)), columns, _names(key))
+            }
+        return {}
 
     def _steps(self, shape: Shape, values: dict[str, Any]) -> tuple[Step, ...]:
         entity, steps = shape.entity, Steps(self._dialect)
+        columns = [*(each.column for each in shape.hashes), *shape.columns]
         common = {
             "step": steps,
-            "sql": self._sql,
-            "target": self._name(entity.layer, entity.table_name),
-            "columns": list(shape.columns),
+            "sql": self._relations.sql,
+            "target": self._relations.table_of(shape),
+            "pattern": entity.load_pattern,
+            "columns": columns,
             "attributes": [column for column in shape.columns if column not in values["key"]],
             "is_view": entity.pattern == "view",
             "table_columns": [*shape.visible, *shape.hidden],
-            "tests": [
-                {
-                    "not_null": shape.named(test.not_null),
-                    "unique": shape.named(test.unique),
-                    "warn": test.severity == "warn",
-                }
-                for test in entity.tests
-            ],
+            "tests": [self._test(test, shape, values) for test in self._tests[entity.name]],
         }
         for template in (entity.load_pattern, *(["tests"] if entity.tests else [])):
             self._templates.render(f"sql/{template}.sql.j2", common | values)
         return steps.collected()
 
-    def _name(self, layer: str, table: str) -> str:
-        return f"{slot(layer)}.{self._dialect.quote(table)}"
+    def _test(self, read: ReadTest, shape: Shape, values: dict[str, Any]) -> dict[str, Any]:
+        def sample(*tested: Column) -> list[Column]:
+            known = distinct((*values["key"], *tested))
+            chosen = distinct((*known, *shape.columns))[: max(len(known), _SAMPLE_COLUMNS)]
+            return [column for column in shape.visible if column in chosen]
 
-    def _relation(self, name: str, where: str) -> str:
-        """What an entity's name stands for in a query: some of its rows, with its columns' names in lower case."""
-        shape, quote = self._shapes[name], self._dialect.quote
-        table = self._name(shape.entity.layer, shape.entity.table_name)
-        rows = f"{table} AS t WHERE {where}" if where else table
-        if all(folded == column.name for folded, column in shape.by_name.items()):
-            return f"(SELECT * FROM {rows})" if where else table
-        columns = ", ".join(f"{quote(column.name)} AS {quote(folded)}" for folded, column in shape.by_name.items())
-        return f"(SELECT {columns} FROM {rows})"
-
-    def _present(self, name: str) -> str:
-        """The rows of a stage entity's present state."""
-        entity = self._shapes[name].entity
-        if not entity.extract:
-            return ""
-        return (
-            f"{BATCH} >= (SELECT COALESCE(MAX(b.batch), 0) FROM {LEDGER_SCHEMA}.batch AS b"
-            f" WHERE b.project = {slot('project')} AND b.environment = {slot('environment')}"
-            f" AND b.entity = {self._dialect.literal(name)} AND b.kind = 'full')"
-        ) + (f" AND {OUTDATED_IN} IS NULL" if entity.extract.incremental else "")
-
-    def _portion(self, read: ReadLoad) -> str:
-        """The rows of the batches that a load is consuming."""
-        stage, last = self._shapes[read.consumes], slot("last_batch")
-        assert stage.entity.extract is not None
-        batches = f"{BATCH} BETWEEN {slot('first_batch')} AND {last}"
-        if not (incremental := stage.entity.extract.incremental):
-            return batches
-        in_last = f"{BATCH} = {last}"
-        if read.entity.pattern in KEYED_PATTERNS and _key_follows(read, stage, incremental.key):
-            # A row that came late, after a newer one of its key, must not overwrite that one.
-            in_last += (
-                f" AND EXISTS (SELECT 1 FROM {self._name('stage', stage.entity.table_name)} AS n"
-                f" WHERE {self._sql.same_key(stage.named(incremental.key), 'n', 't')}"
-                f" AND n.{BATCH} = {last} AND (n.{OUTDATED_IN} IS NULL OR n.{OUTDATED_IN} > {last}))"
-            )
-        return (
-            f"{batches} AND ({OUTDATED_IN} IS NULL OR {OUTDATED_IN} > {last} OR {in_last})"
-            f" AND ({GONE_IN} IS NULL OR NOT {slot('only_in_source')})"
-        )
+        test, relations = read.test, self._relations
+        own_rows = {shape.entity.name: values["tested_rows"]} if shape.entity.extract else {}
+        return {
+            "not_null": shape.named(test.not_null),
+            "unique": shape.named(test.unique),
+            "accepted": list(zip(shape.named(list(test.accepted)), test.accepted.values(), strict=True)),
+            "references": [
+                (each, relations.relation(each.entity, own_rows.get(each.entity))) for each in read.references
+            ],
+            "row_count": test.row_count,
+            "sql": read.query and relations.translate(read.query, own_rows),
+            "outputs": read.outputs,
+            "sample": sample,
+            "warn": test.severity == "warn",
+        }
 
 
-def _renames(entity: Entity) -> dict[str, Any]:
+def _names(columns: list[Column]) -> tuple[str, ...]:
+    return tuple(column.name for column in columns)
+
+
+def _renames(shape: Shape) -> dict[str, Any]:
+    entity = shape.entity
     columns = {each.renamed_from: name for name, each in entity.columns.items() if each.renamed_from}
+    columns |= dict(pair for each in shape.hashes for pair in each.former_names)
     if entity.renamed_from and entity.pattern == "history":
-        former = entity.model_copy(update={"name": entity.renamed_from})
-        columns[history_columns(former)[0].name] = history_columns(entity)[0].name
+        columns[key_name(entity.renamed_from)] = key_name(entity.name)
     return {"renamed_from": entity.renamed_from or "", "renamed_columns": columns}
-
-
-def _key_follows(read: ReadLoad, stage: Shape, stage_key: tuple[str, ...]) -> bool:
-    """Whether the entity's key is made of its stage entity's key and nothing else."""
-    assert read.query is not None
-    key = {name.lower() for name in read.entity.key}
-    parts = (value for value in read.query.tree.selects if value.alias_or_name in key)
-    used = {column.name for part in parts for column in part.find_all(exp.Column)}
-    # A misspelt stage key is reported elsewhere.
-    return bool(stage_key) and used <= {name.lower() for name in stage_key} <= stage.by_name.keys()

@@ -14,6 +14,7 @@ from sqlglot.optimizer.scope import Scope, traverse_scope
 from sqlglot.schema import MappingSchema
 
 from loadsmith.bundle.slots import WINDOW_SLOTS, bind, slot
+from loadsmith.compile.lookups import calls_in, join_dimensions, take_dimension
 from loadsmith.compile.portability import make_portable, pin_time_zone
 from loadsmith.compile.shapes import Shape
 from loadsmith.compile.window import replace_window
@@ -80,6 +81,13 @@ def parse(sql: str, dialect: str) -> exp.Expr:
     return tree
 
 
+def parse_query(sql: str, dialect: str) -> exp.Query:
+    if not isinstance(tree := parse(sql, dialect), exp.Query):
+        raise SqlMistake("The SQL is not a query. Give a SELECT: Loadsmith writes its rows.")
+    query = tree.unnest()
+    return query.pop() if isinstance(query, exp.Query) else tree
+
+
 def uses_window(tree: exp.Expr | None) -> bool:
     return tree is not None and any(node.name in map(slot, WINDOW_SLOTS) for node in tree.find_all(exp.Var))
 
@@ -97,19 +105,21 @@ class Query:
         self._complain = complain
         self.uses_window = uses_window(tree)
         self.is_whole = True
-        inputs = []
         ctes = {cte.alias for cte in tree.find_all(exp.CTE)}
+        named: list[tuple[exp.Expr, str]] = []
         for table in tree.find_all(exp.Table):
             name = ".".join(part.name for part in table.parts)
-            if not isinstance(table.this, exp.Identifier) or (not table.db and name in ctes):
-                continue
+            if isinstance(table.this, exp.Identifier) and (table.db or name not in ctes):
+                named.append((table, name))
+        lookups = [(call, take_dimension(call)) for call in calls_in(tree)]
+        for node, name in (*named, *lookups):
             if name in entities:
-                table.meta["entity"] = entities[name]
-                inputs.append(entities[name])
+                node.meta["entity"] = entities[name]
             else:
                 self.is_whole = False
-                complain(unknown_entity(name, entities), table)
-        self.inputs = tuple(dict.fromkeys(inputs))
+                complain(unknown_entity(name, entities) if name else "lookup needs an entity first. Name one.", node)
+        self.dimensions = {entities[name] for _, name in lookups if name in entities}
+        self.inputs = tuple(dict.fromkeys(entities[name] for _, name in (*named, *lookups) if name in entities))
 
     def resolve(self, shapes: Mapping[str, Shape]) -> list[Output]:
         """Ties each column to its entity, and spells out each `*`."""
@@ -124,6 +134,8 @@ class Query:
             qualify(
                 self.tree, "duckdb", schema=schema, validate_qualify_columns=False, allow_partial_qualification=True
             )
+            if self.dimensions:
+                join_dimensions(self.tree, shapes, self._complain)
             scopes = traverse_scope(self.tree)
             for scope in scopes:
                 self._check_columns(scope, shapes)
@@ -146,7 +158,8 @@ class Query:
             if column.table and column.table not in sources:
                 self._complain(f"No table here is called {column.table}. {suggest(column.table, sources)}", column)
                 continue
-            candidates = [column.table] if column.table else list(scope.selected_sources) or list(sources)
+            selected = [alias for alias in scope.selected_sources if not alias.startswith("_lookup_")]
+            candidates = [column.table] if column.table else selected or list(sources)
             offered = {alias: _columns_of(sources[alias], shapes) for alias in candidates}
             if any(names is None for names in offered.values()) or (scope.pivots and not column.table):
                 continue

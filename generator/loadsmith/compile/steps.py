@@ -8,6 +8,7 @@ from loadsmith.warehouses.dialect import Dialect
 
 Body = Callable[[], str]
 _SAMPLES = 5
+_SHOWN_COLUMNS = 8
 
 
 class Fragments:
@@ -17,6 +18,13 @@ class Fragments:
         self.dialect = dialect
         self.quote = dialect.quote
         self.literal = dialect.literal
+
+    def literals(self, values: Iterable[str]) -> str:
+        return ", ".join(map(self.literal, values))
+
+    def pick(self, columns: Iterable[Column], *names: str) -> list[Column]:
+        by_name = {column.name: column for column in columns}
+        return [by_name[name] for name in names]
 
     def names(self, columns: Iterable[Column], alias: str = "") -> str:
         return self.dialect.names((column.name for column in columns), alias)
@@ -46,9 +54,16 @@ class Fragments:
 
     def shown(self, columns: Iterable[Column], alias: str) -> str:
         """Text such as `id = 1, city = Oulu`, for a message."""
+        return self._shown(self.values(columns, alias).items())
+
+    def shown_by_place(self, names: Sequence[str], alias: str) -> str:
+        """The same for a query's first columns, which go by c1, c2 and so on, as their names may repeat."""
+        return self._shown((name, f"{alias}.c{place}") for place, name in enumerate(names[:_SHOWN_COLUMNS], 1))
+
+    def _shown(self, values: Iterable[tuple[str, str]]) -> str:
         return " || ', ' || ".join(
             f"{self.literal(f'{name} = ')} || COALESCE(LEFT(CAST({value} AS TEXT), 100), 'NULL')"
-            for name, value in self.values(columns, alias).items()
+            for name, value in values
         )
 
 

@@ -15,6 +15,8 @@ from loadsmith.model.schedule import check_zone, normal_cron
 
 LAYERS = ("stage", "dw", "publish")
 MAX_NAME_BYTES = 63  # PostgreSQL cuts longer names short without a word
+AS_ROLE = " as "  # between a link's hub and the role that it plays there
+TEST_KINDS = ("not_null", "unique", "accepted", "references", "row_count", "sql")
 
 
 def _checked_by(check: Callable[[str], object]) -> AfterValidator:
@@ -62,7 +64,17 @@ def _as_attribute(value: object) -> object:
 def _as_mapping(value: object) -> object:
     if not isinstance(value, dict):
         return value
-    return {target: "NULL" if sql is None else sql for target, sql in sorted(value.items())}
+    return _sorted({target: "NULL" if sql is None else sql for target, sql in value.items()})
+
+
+def _as_hub(text: str) -> str:
+    if not (match := re.fullmatch(r"(?i)\s*(\S+)(?:\s+as\s+(\w+))?\s*", text)):
+        raise ValueError(f"{text} is not a hub. Write its name, as in dw.customer, or dw.customer as buyer.")
+    return AS_ROLE.join(filter(None, match.groups()))
+
+
+def _sorted(value: object) -> object:
+    return dict(sorted(value.items())) if isinstance(value, dict) else value
 
 
 def _folded(value: object) -> object:
@@ -77,7 +89,10 @@ NameSet = Annotated[Names, AfterValidator(lambda names: tuple(sorted(set(names))
 Cron = Annotated[str, _checked_by(normal_cron)]
 Zone = Annotated[str, _checked_by(check_zone)]
 Duration = Annotated[str, _checked_by(parse_duration)]
-Pattern = Annotated[Literal["replace", "view", "append", "merge", "history"], BeforeValidator(_folded)]
+Pattern = Annotated[
+    Literal["replace", "view", "append", "merge", "history", "hub", "link", "satellite", "partition"],
+    BeforeValidator(_folded),
+]
 
 
 class Definition(BaseModel):
@@ -122,9 +137,18 @@ class SubjectArea(Definition):
 
 
 class Incremental(Definition):
-    column: Text
+    column: Text | None = None
+    new_files: bool = False
     key: Names = ()
     lookback: Text | None = None
+
+    @model_validator(mode="after")
+    def _follows_one_thing(self) -> Self:
+        if bool(self.column) == self.new_files:
+            raise ValueError("An incremental extract needs either a column or new_files: true. Give one.")
+        if self.new_files and self.lookback:
+            raise ValueError("A lookback goes with a column, not with new_files. Remove it.")
+        return self
 
 
 class Extract(Definition):
@@ -144,6 +168,7 @@ class Attribute(Definition):
     type: Text | None = None
     description: Text | None = None
     renamed_from: Identifier | None = None
+    track: bool = True
 
 
 class Load(Definition):
@@ -157,15 +182,30 @@ class Load(Definition):
     depends_on: NameSet = ()
 
 
+class RowCount(Definition):
+    min: int | None = Field(default=None, ge=0, lt=2**63)
+    max: int | None = Field(default=None, ge=0, lt=2**63)
+
+    @model_validator(mode="after")
+    def _can_be_met(self) -> Self:
+        if self.min is self.max is None or (self.max is not None and (self.min or 0) > self.max):
+            raise ValueError("row_count needs a min, a max or both, with the min no greater. Write it as {min: 1}.")
+        return self
+
+
 class DataTest(Definition):
     not_null: Names = ()
     unique: Names = ()
+    accepted: Annotated[dict[Text, Annotated[Names, Field(min_length=1)]], BeforeValidator(_sorted)] = {}
+    references: Annotated[dict[Text, Text], BeforeValidator(_sorted)] = {}
+    row_count: RowCount | None = None
+    sql: Text | None = None
     severity: Annotated[Literal["error", "warn"], BeforeValidator(_folded)] = "error"
 
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:
-        if bool(self.not_null) == bool(self.unique):
-            raise ValueError("A test is either not_null or unique, with its columns. Give each a line of its own.")
+        if sum(bool(getattr(self, kind)) for kind in TEST_KINDS) != 1:
+            raise ValueError(f"A test is exactly one of {', '.join(TEST_KINDS)}. Give each a line of its own.")
         return self
 
 
@@ -181,6 +221,11 @@ class Entity(Definition):
     pattern: Pattern | None = None
     key: Names = ()
     order_by: Annotated[Text, BeforeValidator(_joined)] | None = None
+    changed_at: Text | None = None
+    deleted_when: Text | None = None
+    partition_by: Text | None = None
+    parent: Text | None = None
+    hubs: Annotated[tuple[Annotated[Text, AfterValidator(_as_hub)], ...], BeforeValidator(_as_list)] = ()
     columns: dict[Identifier, Annotated[Attribute, BeforeValidator(_as_attribute)]] = {}
     loads: Annotated[tuple[Load, ...], BeforeValidator(_as_list)] = ()
     depends_on: NameSet = ()
@@ -209,6 +254,11 @@ class Entity(Definition):
         if self.extract:
             return "incremental" if self.extract.incremental else "extract"
         return self.pattern or "replace"
+
+    @property
+    def hub_roles(self) -> list[tuple[str, str]]:
+        """Each of a link's hubs with its role, which may be empty."""
+        return [(hub, role) for hub, _, role in (written.partition(AS_ROLE) for written in self.hubs)]
 
     @property
     def ref(self) -> Ref:

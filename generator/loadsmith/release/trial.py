@@ -13,18 +13,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from loadsmith.bundle.environment import LEDGER_SCHEMA, Environment
-from loadsmith.bundle.plan import BATCH, LANDING
+from loadsmith.bundle.plan import LANDING
 from loadsmith.disk import write_files
 from loadsmith.errors import DataFault, LoadsmithError, Unavailable, missing_extra
 from loadsmith.release.contents import Release
 from loadsmith.runtime.applying import stand_in_values
 from loadsmith.runtime.context import Runtime
-from loadsmith.runtime.tables import wanted_types
+from loadsmith.runtime.tables import column_types, wanted_types
 from loadsmith.warehouses.connection import Session
 
 # Between them, these run every step of every pattern.
 _FLAGS = (
-    {"full", "replacing", "shared", "redefined", "rereading"},
+    {"full", "replacing", "shared", "redefined", "rereading", "edited", "whole", "adopting"},
     {"amending", "repeats", "restaged", "remapped", "redefined"},
 )
 
@@ -75,7 +75,7 @@ def _rolled_back(runtime: Runtime, session: Session, missing_schemas: list[str],
         for schema in missing_schemas:
             session.execute(session.dialect.create_schema(schema))
         if not has_ledger:
-            runtime.ledger(session).create()
+            runtime.ledger(session).make_writable()
         yield
 
 
@@ -88,9 +88,9 @@ def _try_load(
         session.execute(dialect.create_table(runtime.table_name(runtime.bundle.plan(read).table), shapes[entity]))
     shapes[node.entity] = types = wanted_types(runtime, session, plan.table, values)
     for table in plan.tables if plan.pattern != "view" else ():
-        session.execute(dialect.create_table(runtime.table_name(table), types))
+        session.execute(dialect.create_table(runtime.table_name(table), column_types(dialect, table, types)))
     if plan.kind == "changes":
-        landed = {name: types[name] for name in (*(column.name for column in plan.own_columns), BATCH)}
+        landed = {column.name: types[column.name] for column in plan.extracted_columns}
         session.execute(dialect.create_table(LANDING, landed, temporary=True))
     # With no rows, a sum is NULL and a count is zero. What follows from that says nothing of the SQL.
     with suppress(DataFault):

@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from loadsmith.bundle.plan import undo_table_name
 from loadsmith.errors import LoadsmithError, Unavailable
 from loadsmith.runtime.changes import Change, is_wider
 from loadsmith.runtime.context import Runtime
+from loadsmith.runtime.current_views import define_current_view
 from loadsmith.runtime.planning import entity_changes, site_of
-from loadsmith.runtime.renames import carry, pending_renames
+from loadsmith.runtime.renames import carry, companions, pending_renames
 from loadsmith.runtime.tables import Site
 from loadsmith.runtime.transform import define_view
 from loadsmith.runtime.views import reshaping
@@ -101,9 +101,10 @@ def stand_in_values(runtime: Runtime) -> dict[str, str]:
     """For the slots of SQL that is run only to see its shape, or whether it runs at all."""
     literal = runtime.dialect.literal
     return (
-        dict.fromkeys(("window_start", "window_end", "tick"), literal(datetime.now(UTC)))
+        dict.fromkeys(("window_start", "window_end", "tick", "now"), literal(datetime.now(UTC)))
         | dict.fromkeys(("first_batch", "last_batch", "batch", "base", "refused_batch", "tick_in_microseconds"), "0")
-        | {"only_in_source": literal(False), "is_new": literal(True), "last_load": literal("")}
+        | dict.fromkeys(("only_in_source", "was_purged"), literal(False))
+        | {"is_new": literal(True), "last_load": literal("")}
     )
 
 
@@ -118,9 +119,12 @@ def _make_approved(site: Site, change: Change) -> None:
         _check_new_key(site)
         site.ledger.save_owned(replace(owned, contract=site.plan.contract))
         return
+    if site.plan.current_rows and change.kind == "drop":
+        define_current_view(site, (c.name for c in site.plan.table.columns if c.name in site.relation.columns))
     site.alter(site.table, [change.statement])
     for helper in site.plan.tables[1:]:
-        if session.describe(site.runtime.environment.schemas[helper.layer], helper.name):
+        found = session.describe(site.runtime.environment.schemas[helper.layer], helper.name)
+        if found and change.column in found.columns:
             wanted = site.wanted_types(stand_in_values(site.runtime)).get(change.column)
             name = site.runtime.table_name(helper)
             session.execute(
@@ -159,10 +163,9 @@ def _drop(runtime: Runtime, session: Session, entity: str) -> None:
     ledger, dialect = runtime.ledger(session), session.dialect
     if not (owned := ledger.owned(entity)):
         return
-    undo = dialect.fit_name(undo_table_name(entity.partition(".")[0], owned.table_name))
-    for schema, name in ((owned.table_schema, owned.table_name), (runtime.environment.schemas["stage"], undo)):
+    for schema, name in (*companions(runtime, owned, owned.table_name), (owned.table_schema, owned.table_name)):
         if found := session.describe(schema, name):
-            table = f"{dialect.quote(schema)}.{dialect.quote(name)}"
+            table = dialect.qualified(schema, name)
             with reshaping(runtime, session, entity, table, [], is_needed=entity in runtime.graph.entity_loads):
                 session.execute(dialect.drop(table, stored=not found.is_view))
     ledger.forget(entity)

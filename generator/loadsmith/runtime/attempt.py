@@ -11,7 +11,7 @@ from loadsmith.bundle.plan import Step
 from loadsmith.errors import DataFault, LoadsmithError, Unavailable, Unreachable
 from loadsmith.model.schedule import show_time
 from loadsmith.runtime.context import Runtime
-from loadsmith.runtime.records import UNREACHABLE, LoadState, Run
+from loadsmith.runtime.records import UNREACHABLE, LoadState, Run, Window
 from loadsmith.runtime.renames import follow_renames
 from loadsmith.runtime.tables import Site
 from loadsmith.warehouses.connection import Session
@@ -22,8 +22,21 @@ _ROWS_WORTH_ANALYZING = 1000
 
 
 class Attempt:
-    def __init__(self, runtime: Runtime, load: str, tick: datetime, *, once: bool) -> None:
-        """With `once`, a load that is up to date for the tick is not run again."""
+    def __init__(
+        self,
+        runtime: Runtime,
+        load: str,
+        tick: datetime,
+        *,
+        once: bool = False,
+        full: bool = False,
+        backfill_from: datetime | None = None,
+    ) -> None:
+        """With `once`, a load that is up to date for the tick is not run again. With `full`, an incremental extract
+        reads everything. With `backfill_from`, the tick may be an old one, whose window then starts there.
+        """
+        self.full = full
+        self.backfill_from = backfill_from
         self.runtime = runtime
         self.node = runtime.graph.loads[load]
         self.plan = runtime.bundle.plan(load)
@@ -37,6 +50,7 @@ class Attempt:
         self.started_at = datetime.now(UTC)
         self.counts: Counter[str] = Counter()
         self.notes: list[str] = []
+        self.earlier: Window | None = None  # the window at hand, if the load has gone past it
 
     def open_site(self, session: Session) -> Site:
         """Locks the entity, and makes sure that its table is this load's to write to."""
@@ -53,6 +67,8 @@ class Attempt:
         return states.get(self.node.id) or LoadState(self.node.entity, self.node.name)
 
     def window_start(self, state: LoadState, tick: datetime) -> datetime:
+        if self.earlier:
+            return self.earlier.start
         start = state.window_start if state.tick == tick else state.tick
         return start or self.runtime.graph.schedule(self.node.id).before(tick)
 
@@ -88,6 +104,7 @@ class Attempt:
         return session.fetch(session.dialect.fingerprint(self.plan.own_columns, self.table, where))
 
     def outdated(self, state: LoadState) -> Run | None:
+        """Why the tick is too old to run, unless it is a window that a backfill can go back to."""
         if not state.tick:
             return None
         # A load may have come into its area with a tick from a batch, or from an earlier cutoff.
@@ -95,6 +112,13 @@ class Attempt:
             self.runtime.graph.schedule(self.node.id).latest(state.tick) if self.node.area else state.tick
         ):
             return None
+        if self.plan.kind == "window":
+            can_go_back = self.plan.extract or self.plan.pattern == "partition"
+            if can_go_back and self.backfill_from:
+                self.earlier = Window(self.backfill_from, self.tick)
+                return None
+            mend = "Use backfill" if can_go_back else "Only a partition can go back; to start over, drop its table"
+            return self.skipped(f"It has loaded {self.show(state.tick)} already, and its windows go forward. {mend}.")
         return self.skipped(
             f"It has loaded {self.show(state.tick)} already, and what it reads is the present state. "
             f"Filing that under the older tick {self.show(self.tick)} would falsify history."
@@ -105,6 +129,8 @@ class Attempt:
 
     def covering(self, state: LoadState, tick: datetime, *, corrected: bool) -> LoadState:
         """The state once the load is done for `tick`."""
+        if self.earlier:
+            return replace(state, corrections=state.with_correction(tick)) if corrected else state
         return replace(
             state,
             tick=tick,
@@ -126,11 +152,15 @@ class Attempt:
             watermark=state.watermark,
             window_start=self.window_start(state, tick),
         )
-        self.runtime.has_mended |= bool(state.cause)
-        mended = replace(state, failed_tick=None, error="", cause="", log_url="", stuck_at=None, refused=False)
-        ledger = site.ledger
-        ledger.save(replace(mended, finished_at=run.finished_at, digest=self.node.digest))
-        ledger.add(run)
+        # An earlier window says nothing of a later one's failure, or of the definition that it was loaded by.
+        if not (self.earlier and state.failed_tick and state.failed_tick > tick):
+            self.runtime.has_mended |= bool(state.cause)
+            state = replace(state, failed_tick=None, error="", cause="", log_url="", stuck_at=None, refused=False)
+        if not self.earlier:
+            state = replace(state, finished_at=run.finished_at, digest=self.node.digest)
+            site.ledger.purge_runs(run.load, run.started_at - self.runtime.retention("runs"))
+        site.ledger.save(state)
+        site.ledger.add(run)
         return run
 
     def failed(self, error: LoadsmithError) -> Run:
@@ -141,6 +171,7 @@ class Attempt:
             self.runtime.lock(session, self.node.entity)
             if not (ledger := self.runtime.ledger(session)).exists():
                 return
+            ledger.make_writable()
             state = replace(self.state_in(ledger.states([run.load])), failed_tick=run.tick, error=run.message)
             state = replace(state, cause=self._cause(run, error) or state.cause, log_url=self.runtime.caller.log_url)
             if self.stuck_at and (state.consumes == self.plan.consumes or not state.finished_at):

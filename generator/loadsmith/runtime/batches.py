@@ -1,9 +1,11 @@
 """Which of a stage entity's batches a load takes next."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
+from itertools import takewhile
 
+from loadsmith.bundle.plan import VERSIONED_PATTERNS, BatchKind
 from loadsmith.runtime.attempt import Attempt
 from loadsmith.runtime.ledger import Ledger
 from loadsmith.runtime.records import Batch, LoadState
@@ -20,10 +22,17 @@ class Portion:
     batches: list[Batch]  # more than one if the first could not be taken by itself
     later: list[Batch]  # still waiting afterwards
     only_in_source: bool = False  # leaves out the rows that a later extract no longer found
+    is_replay: bool = False  # all windows again, as old ones have come after newer ones
+    ends_absent: bool = False  # an incremental entity's whole state, after an extract that read all of it
 
     @property
     def last(self) -> Batch:
         return self.batches[-1]
+
+    @property
+    def kind(self) -> BatchKind:
+        """A replay adds to what its tick has done, and so that tick can no longer be taken back."""
+        return "changes" if self.is_replay else self.last.kind
 
     def note(self, fault: str) -> str:
         *folded, last = (str(batch.batch) for batch in self.batches)
@@ -46,22 +55,37 @@ def portions(attempt: Attempt, ledger: Ledger, state: LoadState, until: datetime
         start = 0 if newest.kind == "window" else stuck_at or newest.batch
     else:
         start = min(consumed + 1, newest.batch) if remaps else consumed + 1
-    pending = [batch for batch in ledger.batches(stage, start=start) if not until or batch.tick <= until]
+    pending = list(takewhile(lambda batch: not until or batch.tick <= until, ledger.batches(stage, start=start)))
+    if plan.pattern != "append" and (old := list(takewhile(state.has_passed, pending))):
+        # By itself, an old window would overwrite its keys' newer rows.
+        yield Portion(ledger.base_of(stage, old[-1].batch), old, pending[len(old) :], is_replay=True)
+        return
 
     for size in range(1, len(pending) + 1):
         if _MAX_SINGLE_FOLDS < size < len(pending):
             continue
         batches, later = pending[:size], pending[size:]
         first, last = batches[0].batch, batches[-1]
+        # An append files each window under its own tick, so that a backfill can take it back.
+        if last.kind == "window" and size > 1 and (plan.pattern == "append" or _is_out_of_order(batches)):
+            return
         if last.kind == "full":
             # Where absent keys stay, a key that only the bad batch had is worth keeping.
-            if size == 1 or (plan.key and plan.pattern != "history"):
+            if size == 1 or (plan.key and plan.pattern not in VERSIONED_PATTERNS):
                 yield Portion(first, batches, later)
             if size > 1:
                 yield Portion(last.batch, batches, later, only_in_source=True)
             continue
-        is_whole = last.kind == "changes" and (consumed is None or remaps)
-        first = max(0 if is_whole else first, ledger.base_of(stage, last.batch))
-        yield Portion(first, batches, later)
+        ends_absent = plan.pattern in VERSIONED_PATTERNS and any(batch.is_whole for batch in batches)
+        is_whole = last.kind == "changes" and (consumed is None or remaps or ends_absent)
+        if last.kind == "changes":
+            # Batches may have been purged while the load was out of the model. Their present rows are still there.
+            first = 0 if is_whole else start
+        portion = Portion(max(first, ledger.base_of(stage, last.batch)), batches, later, ends_absent=ends_absent)
+        yield portion
         if last.kind == "changes" and (size > 1 or is_whole):
-            yield Portion(first, batches, later, only_in_source=True)
+            yield replace(portion, only_in_source=True)
+
+
+def _is_out_of_order(batches: list[Batch]) -> bool:
+    return batches[-1].tick < max(batch.tick for batch in batches)

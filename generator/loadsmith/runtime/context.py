@@ -3,17 +3,21 @@
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property
 
 from loadsmith.bundle.environment import LEDGER_SCHEMA, Environment
 from loadsmith.bundle.files import Bundle
 from loadsmith.bundle.plan import Table
 from loadsmith.bundle.slots import bind, shown
+from loadsmith.model.durations import parse_duration
 from loadsmith.runtime.ledger import Ledger
 from loadsmith.runtime.records import LoadState, Run
 from loadsmith.warehouses import DIALECTS
 from loadsmith.warehouses.connect import open_warehouse
 from loadsmith.warehouses.connection import Session, Warehouse
+
+_RETENTION = {"batches": "7d", "runs": "90d"}
 
 
 class Observer:
@@ -81,12 +85,14 @@ class Runtime:
             for schema in sorted(schemas):
                 if not session.has_schema(schema):
                     session.execute(self.dialect.create_schema(schema))
-            if not (ledger := self.ledger(session)).exists():
-                ledger.create()
+            self.ledger(session).make_writable()
         self._ready_schemas |= schemas
 
     def table_name(self, table: Table) -> str:
-        return f"{self.dialect.quote(self.environment.schemas[table.layer])}.{self.dialect.quote(table.name)}"
+        return self.dialect.qualified(self.environment.schemas[table.layer], table.name)
+
+    def retention(self, of: str) -> timedelta:
+        return parse_duration(self.environment.retention.get(of, _RETENTION[of]))
 
     def exclusive(self, purpose: str) -> AbstractContextManager[object]:
         return self.warehouse.exclusive(f"{self.graph.project} {self.environment.name} {purpose}")

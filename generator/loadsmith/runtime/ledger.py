@@ -2,33 +2,20 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import fields
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
-from loadsmith.bundle.environment import LEDGER_SCHEMA
 from loadsmith.bundle.graph import Graph
-from loadsmith.errors import UsageError
-from loadsmith.model.types import BIGINT, BOOLEAN, TEXT, TIMESTAMPTZ, ColumnType
-from loadsmith.runtime.records import Alert, Batch, LoadState, Owned, Run
+from loadsmith.runtime.ledger_format import FORMAT, SCOPE, found_format, is_json, table_of, upgrade
+from loadsmith.runtime.records import Alert, Batch, File, LoadState, Owned, Progress, Run
 from loadsmith.runtime.succession import assign_states
 from loadsmith.warehouses.connection import Session
 from loadsmith.warehouses.dialect import Value
 
-FORMAT = 1
-
-
-Row = TypeVar("Row", Run, LoadState, Batch, Owned, Alert)
-_TABLES: dict[type, str] = {Run: "run", LoadState: "load_state", Batch: "batch", Owned: "relation", Alert: "alert"}
-_INDEXES = {"load_state": ("entity",), "relation": ("entity",), "batch": ("entity", "batch")}
-_JSON_FIELDS = ("corrections", "seen", "source_columns", "grants", "columns", "former_names", "former_columns", "loads")
-_SCOPE = ("project", "environment")
-
-
-def _column_type(annotation: Any) -> ColumnType:
-    candidates = ((datetime, TIMESTAMPTZ), (bool, BOOLEAN), (int, BIGINT))
-    return next((type_ for kind, type_ in candidates if annotation in (kind, kind | None)), TEXT)
+Row = TypeVar("Row", Run, LoadState, Batch, Owned, Alert, File, Progress)
+_ROWS_PER_STATEMENT = 500
 
 
 class Ledger:
@@ -40,30 +27,28 @@ class Ledger:
         self._dialect = session.dialect
         self._scope = (graph.project, environment)
         self._literal = session.dialect.literal
+        self._format = FORMAT
 
     def exists(self) -> bool:
-        if not self._session.describe(LEDGER_SCHEMA, "format"):
-            return False
-        [(found,)] = self._session.fetch(f"SELECT version FROM {LEDGER_SCHEMA}.format")
-        if found > FORMAT:
-            raise UsageError(f"The ledger has format {found}, from a newer Loadsmith. Upgrade Loadsmith.")
-        return True
+        """If it does, it can be read from now on even if it has an older format."""
+        self._format = found_format(self._session)
+        return bool(self._format)
 
-    def create(self) -> None:
-        dialect = self._dialect
-        for kind, name in _TABLES.items():
-            table = f"{LEDGER_SCHEMA}.{name}"
-            types = dict.fromkeys(_SCOPE, TEXT) | {each.name: _column_type(each.type) for each in fields(kind)}
-            self._session.execute(dialect.create_table(table, {n: dialect.type_name(t) for n, t in types.items()}))
-            for statement in dialect.create_index(table, _INDEXES[name]) if name in _INDEXES else ():
-                self._session.execute(statement)
-        self._session.execute(dialect.create_table(f"{LEDGER_SCHEMA}.format", {"version": "INTEGER"}))
-        self._session.execute(f"INSERT INTO {LEDGER_SCHEMA}.format VALUES ({FORMAT})")
+    def make_writable(self) -> None:
+        """Creates it, or brings it to today's format."""
+        upgrade(self._session)
+        self._format = FORMAT
 
-    def add(self, row: Run | LoadState | Batch | Owned | Alert) -> None:
-        values = [json.dumps(value) if name in _JSON_FIELDS else value for name, value in vars(row).items()]
-        listed = ", ".join(map(self._literal, (*self._scope, *values)))
-        self._session.execute(self._dialect.insert(_table(type(row)), (*_SCOPE, *vars(row)), f"VALUES ({listed})"))
+    def add(self, *rows: Row) -> None:
+        for start in range(0, len(rows), _ROWS_PER_STATEMENT):
+            values = ", ".join(map(self._listed, rows[start : start + _ROWS_PER_STATEMENT]))
+            self._session.execute(
+                self._dialect.insert(table_of(type(rows[0])), (*SCOPE, *vars(rows[0])), f"VALUES {values}")
+            )
+
+    def _listed(self, row: object) -> str:
+        own = (json.dumps(value) if isinstance(value, dict | list) else value for value in vars(row).values())
+        return f"({', '.join(map(self._literal, (*self._scope, *own)))})"
 
     def states(self, loads: Collection[str] | None = None) -> dict[str, LoadState]:
         """By load id, for these loads and their siblings."""
@@ -95,6 +80,7 @@ class Ledger:
             corrections = state.with_correction(datetime.min.replace(tzinfo=UTC))
             self.save(LoadState(entity, state.name, corrections=corrections, grants=state.grants))
         self._delete(Owned, entity=entity)
+        self.forget_files(entity)
         self.supersede(entity)
 
     def owned(self, entity: str) -> Owned | None:
@@ -113,9 +99,10 @@ class Ledger:
     def rename(self, entity: str, new_name: str) -> None:
         self._delete(Owned, entity=entity)
         self._delete(LoadState, entity=new_name)
-        for kind, column in ((Batch, "entity"), (LoadState, "entity"), (LoadState, "consumes"), (LoadState, "origin")):
+        of_states = ((LoadState, column) for column in ("entity", "consumes", "origin"))
+        for kind, column in ((Batch, "entity"), (File, "entity"), *of_states):
             where = f"{self._in_scope} AND {self._equal(**{column: entity})}"
-            self._session.execute(self._dialect.update(_table(kind), {column: self._literal(new_name)}, where))
+            self._session.execute(self._dialect.update(table_of(kind), {column: self._literal(new_name)}, where))
 
     def alerts(self) -> list[Alert]:
         return self._select(Alert, "TRUE", "ORDER BY raised_at, subject")
@@ -145,42 +132,70 @@ class Ledger:
     def base_of(self, entity: str, batch: int) -> int:
         """The batch at which the entity's state starts, as it was after `batch`: its last full one."""
         where = f"{self._in_scope} AND {self._equal(entity=entity, kind='full')} AND batch <= {batch}"
-        [(base,)] = self._session.fetch(f"SELECT COALESCE(MAX(batch), 0) FROM {_table(Batch)} WHERE {where}")
+        [(base,)] = self._session.fetch(f"SELECT COALESCE(MAX(batch), 0) FROM {table_of(Batch)} WHERE {where}")
         return int(base)
 
     def supersede(self, entity: str, **equal: Value) -> None:
         where = f"{self._in_scope} AND {self._equal(entity=entity, **equal)}"
-        self._session.execute(self._dialect.update(_table(Batch), {"superseded": "TRUE"}, where))
+        self._session.execute(self._dialect.update(table_of(Batch), {"superseded": "TRUE"}, where))
+
+    def last_batch_before(self, entity: str, moment: datetime) -> int | None:
+        where = f"{self._equal(entity=entity)} AND tick < {self._literal(moment)}"
+        return next((batch.batch for batch in self._select(Batch, where, "ORDER BY batch DESC LIMIT 1")), None)
+
+    def purge_batches(self, entity: str, *, up_to: int, but_not: int) -> int:
+        return self._delete(Batch, f"batch <= {up_to} AND batch <> {but_not}", entity=entity)
+
+    def purge_runs(self, load: str, before: datetime) -> None:
+        self._delete(Run, f"finished_at < {self._literal(before)}", load=load)
+
+    def files(self, entity: str) -> list[File]:
+        return self._select(File, self._equal(entity=entity))
+
+    def save_files(self, entity: str, files: Sequence[File]) -> None:
+        if files:
+            self._delete(File, f"name IN ({', '.join(self._literal(file.name) for file in files)})", entity=entity)
+            self.add(*files)
+
+    def forget_files(self, entity: str) -> None:
+        self._delete(File, entity=entity)
+
+    def progress(self, request: str) -> dict[str, datetime]:
+        return {each.load: each.tick for each in self._select(Progress, self._equal(request=request), "ORDER BY tick")}
+
+    def save_progress(self, progress: Progress) -> None:
+        self.add(progress)
+        self._delete(Progress, f"tick < {self._literal(progress.tick)}", request=progress.request, load=progress.load)
+
+    def end_backfill(self, request: str) -> None:
+        self._delete(Progress, request=request)
 
     def last_successes(self) -> dict[str, Run]:
         """Each load's latest successful run."""
-        latest = f"SELECT finished_at FROM {_table(LoadState)} WHERE {self._in_scope}"
+        latest = f"SELECT finished_at FROM {table_of(LoadState)} WHERE {self._in_scope}"
         return {run.load: run for run in self._select(Run, f"finished_at IN ({latest})", "ORDER BY finished_at")}
 
     @property
     def _in_scope(self) -> str:
-        return self._equal(**dict(zip(_SCOPE, self._scope, strict=True)))
+        return self._equal(**dict(zip(SCOPE, self._scope, strict=True)))
 
     def _equal(self, **values: Value) -> str:
         return " AND ".join(f"{self._dialect.quote(n)} = {self._literal(v)}" for n, v in values.items())
 
-    def _delete(self, kind: type, **equal: Value) -> None:
-        self._session.execute(self._dialect.delete(_table(kind), f"{self._in_scope} AND {self._equal(**equal)}"))
+    def _delete(self, kind: type, where: str = "TRUE", **equal: Value) -> int:
+        where = f"{self._in_scope} AND {self._equal(**equal)} AND {where}"
+        return self._session.execute(self._dialect.delete(table_of(kind), where))
 
     def _select(self, kind: type[Row], where: str, tail: str = "") -> list[Row]:
-        names = [each.name for each in fields(kind)]
+        columns = {each.name: is_json(each) for each in fields(kind) if each.metadata.get("format", 1) <= self._format}
         rows = self._session.fetch(
-            f"SELECT {self._dialect.names(names)} FROM {_table(kind)} WHERE {self._in_scope} AND {where} {tail}"
+            f"SELECT {self._dialect.names(columns)} FROM {table_of(kind)} WHERE {self._in_scope} AND {where} {tail}"
         )
-        return [kind(*map(_decode, names, row)) for row in rows]
+        return [kind(*map(_decode, columns.values(), row)) for row in rows]
 
 
-def _table(kind: type) -> str:
-    return f"{LEDGER_SCHEMA}.{_TABLES[kind]}"
-
-
-def _decode(name: str, value: Any) -> Any:
+def _decode(is_encoded: bool, value: Any) -> Any:
     if isinstance(value, datetime):
         # Python compares two times of one zone by the wall clock, which a clock change repeats.
         return value.astimezone(UTC)
-    return json.loads(value) if name in _JSON_FIELDS else value
+    return json.loads(value) if is_encoded else value

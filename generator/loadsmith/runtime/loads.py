@@ -12,10 +12,18 @@ from loadsmith.runtime.readiness import assess
 from loadsmith.runtime.transform import run_transform
 
 
-def run_load(runtime: Runtime, load: str, tick: datetime, *, once: bool = False) -> None:
+def run_load(
+    runtime: Runtime,
+    load: str,
+    tick: datetime,
+    *,
+    once: bool = False,
+    full: bool = False,
+    backfill_from: datetime | None = None,
+) -> None:
     """Tells the observer of each run that it makes. A failure is recorded, told, and raised."""
     runtime.observer.started(load)
-    attempt = Attempt(runtime, load, tick, once=once)
+    attempt = Attempt(runtime, load, tick, once=once, full=full, backfill_from=backfill_from)
     try:
         for run in [run_extract(attempt)] if attempt.plan.extract else run_transform(attempt):
             if run.outcome == "skipped":
@@ -52,5 +60,5 @@ def record_lost_loads(runtime: Runtime, loads: Collection[str], started: datetim
                 error = LoadsmithError(
                     "Its task ended without a result, as when its worker is killed or runs out of memory."
                 )
-                attempt = Attempt(runtime, load, due[load], once=False)
+                attempt = Attempt(runtime, load, due[load])
                 attempt.record_failure(attempt.failed(error), error)

@@ -2,13 +2,20 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from loadsmith.bundle.plan import BatchKind
 
 # Starts the cause of a failure to connect, before the source's name.
 UNREACHABLE = "unreachable "
 _CORRECTIONS_KEPT = 200
+# Marks a column that a ledger of format 1 lacks.
+_SINCE_2 = {"format": 2}
+
+
+class Window(NamedTuple):
+    start: datetime
+    end: datetime
 
 
 @dataclass(frozen=True)
@@ -69,10 +76,18 @@ class LoadState:
     log_url: str = ""
     stuck_at: int | None = None  # the batch that it could not consume
     refused: bool = False  # because of that batch's own rows
+    # A partition's slices that some input had not covered, by their end: the start, and then those inputs.
+    open_slices: dict[str, list[str]] = field(default_factory=dict, metadata=_SINCE_2)
+    # By incremental column: the greatest value among the outdated stage rows that were purged.
+    purged_until: dict[str, str] = field(default_factory=dict, metadata=_SINCE_2)
 
     @property
     def last_correction(self) -> int:
         return max(self.corrections.values(), default=0)
+
+    def has_passed(self, batch: "Batch") -> bool:
+        """Whether the batch is a window from before the rows that the load wrote last."""
+        return batch.kind == "window" and self.rows_tick is not None and batch.tick < self.rows_tick
 
     def with_correction(self, tick: datetime) -> dict[str, int]:
         latest = sorted(self.corrections.items(), key=lambda correction: correction[1])[-_CORRECTIONS_KEPT:]
@@ -117,3 +132,24 @@ class Batch:
     since: str | None  # from where an incremental extract read
     is_restaged: bool  # the first in a stage table that was made anew, so its rows may have been consumed before
     superseded: bool = False
+    is_whole: bool = field(default=False, metadata=_SINCE_2)  # it has outdated the rows that the source lacked
+
+
+@dataclass(frozen=True)
+class File:
+    """One that an extract of new files has loaded."""
+
+    entity: str
+    name: str
+    stamp: str
+    digest: str
+    batch: int
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far a load has come in a backfill that has not ended."""
+
+    request: str
+    load: str
+    tick: datetime

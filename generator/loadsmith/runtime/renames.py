@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from loadsmith.bundle.plan import undo_table_name
+from loadsmith.bundle.plan import KEYED_PATTERNS, current_view_name, marks_table_name, undo_table_name
 from loadsmith.errors import Unavailable
 from loadsmith.runtime.changes import Change
+from loadsmith.runtime.context import Runtime
 from loadsmith.runtime.records import Owned
 from loadsmith.runtime.tables import Site
 from loadsmith.warehouses.connection import Relation
@@ -34,11 +35,21 @@ class Renames:
     @property
     def contract(self) -> str:
         pattern, by, key = self.owned.contract.partition(" by ")
-        return pattern + by + ", ".join(sorted(self.columns.get(name, name) for name in key.split(", ")))
+        names = [self.columns.get(name, name) for name in key.split(", ")]
+        return pattern + by + ", ".join(sorted(names) if pattern in KEYED_PATTERNS else names)
+
+
+def companions(runtime: Runtime, owned: Owned, table: str) -> list[tuple[str, str]]:
+    """The schemas and names of what may stand beside an entity's table, if that has this name."""
+    layer, stage = owned.entity.partition(".")[0], runtime.environment.schemas["stage"]
+    names = [(stage, undo_table_name(layer, table)), (stage, marks_table_name(layer, table))]
+    names += [(owned.table_schema, current_view_name(table))] if owned.contract.startswith("satellite") else []
+    return [(schema, runtime.dialect.fit_name(name)) for schema, name in names]
 
 
 def pending_renames(site: Site) -> Renames | None:
-    plan, wanted = site.plan, {column.name for column in site.plan.table.columns}
+    # A link's or satellite's business keys are no columns of its own, but its contract names them.
+    plan, wanted = site.plan, {*site.plan.key, *(column.name for column in site.plan.table.columns)}
     owned, relation, is_reversal = site.owned, site.relation, False
     if not owned:
         owned = site.ledger.owned(plan.renamed_from) if plan.renamed_from else None
@@ -57,12 +68,14 @@ def pending_renames(site: Site) -> Renames | None:
     if not owned or not relation:
         return None
 
+    present = {*relation.columns, *owned.contract.partition(" by ")[2].split(", ")}
+
     def is_due(old: str, new: str) -> bool:
-        return old in relation.columns and old not in wanted and new in wanted
+        return old in present and old not in wanted and new in wanted
 
     # A view is defined anew, so its columns need no renaming.
     renamed = {} if relation.is_view else plan.renamed_columns
-    asked = {old: new for old, new in renamed.items() if is_due(old, new) and new not in relation.columns}
+    asked = {old: new for old, new in renamed.items() if is_due(old, new) and new not in present}
     undone: dict[str, str] = {}
     for old, new in owned.former_columns.items():
         if is_due(new, old) and new not in asked and (old not in relation.columns or site.runtime.is_going_back):
@@ -91,27 +104,25 @@ def follow_renames(site: Site) -> None:
 
 def carry(site: Site, renames: Renames) -> None:
     session, dialect, old, table = site.session, site.session.dialect, renames.owned, site.plan.table
-    stage = site.runtime.environment.schemas["stage"]
-    undo, new_undo = (dialect.fit_name(undo_table_name(table.layer, name)) for name in (old.table_name, table.name))
-    helpers = [(stage, undo, new_undo, False)] if session.describe(stage, undo) else []
     # A table that has its new name already was renamed by hand.
     present_name = table.name if site.relation and old.entity == site.entity else old.table_name
-    for schema, name, new_name, is_view in (
-        (old.table_schema, present_name, table.name, renames.relation.is_view),
-        *helpers,
-    ):
-        qualified = f"{dialect.quote(schema)}.{dialect.quote(name)}"
-        present = ((found := session.describe(schema, name)) and found.columns) or {}
-        for column in (column for column in renames.columns if column in present):
+    before = [(old.table_schema, present_name), *companions(site.runtime, old, old.table_name)]
+    after = [table.name, *(name for _, name in companions(site.runtime, old, table.name))]
+    for (schema, name), new_name in zip(before, after, strict=True):
+        if not (found := session.describe(schema, name)):
+            continue
+        qualified = dialect.qualified(schema, name)
+        for column in (column for column in renames.columns if column in found.columns):
             session.execute(dialect.rename_column(qualified, column, renames.columns[column]))
         if name != new_name:
-            session.execute(dialect.rename(qualified, new_name, stored=not is_view))
+            session.execute(dialect.rename(qualified, new_name, stored=not found.is_view))
     former_columns = {name: renames.columns.get(now, now) for name, now in old.former_columns.items()}
     owned = replace(
         old,
         entity=site.entity,
         table_name=table.name,
         contract=renames.contract,
+        definition="" if site.plan.current_rows else old.definition,
         columns=renames.renamed(old.columns),
         former_names=sorted({*old.former_names, old.entity, old.table_name} - {site.entity, table.name}),
         former_columns=former_columns | renames.columns,

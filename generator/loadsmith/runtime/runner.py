@@ -1,6 +1,6 @@
 """Runs loads without Airflow: the sources' batches, then the areas that are ready."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -19,20 +19,34 @@ class Outcome:
     areas: list[Readiness] = field(default_factory=list)  # as they stood when their turn came
     exit_status: int = 0
 
+    def holds_back(self, load: str, inputs: Iterable[str]) -> bool:
+        """Whether a load reads one that has failed or is held back. It is then held back too."""
+        causes = (read if read in self.failed else self.held_back.get(read) for read in inputs)
+        if cause := next(filter(None, causes), None):
+            self.held_back[load] = cause
+        return bool(cause)
 
-def run(runtime: Runtime, selectors: Sequence[str], at: datetime, *, again: bool = False) -> Outcome:
+
+def refuse_future(runtime: Runtime, ticks: Iterable[datetime]) -> None:
+    if (last := max(ticks, default=None)) and last > datetime.now(UTC):
+        raise UsageError(
+            f"The tick {show_time(last, runtime.graph.zone)} is in the future, and loads read the present. "
+            "Give a time that has passed."
+        )
+
+
+def run(
+    runtime: Runtime, selectors: Sequence[str], at: datetime, *, again: bool = False, full: bool = False
+) -> Outcome:
     """With `again`, selected areas publish even if they have published for their cutoff."""
     graph = runtime.graph
     selection = select(graph, selectors)
     ticks = {load: graph.schedule(load).latest(at) for load in selection.loads}
-    if ticks and (last := max(ticks.values())) > datetime.now(UTC):
-        raise UsageError(
-            f"The tick {show_time(last, graph.zone)} is in the future, and loads read the present. "
-            "Give a time that has passed."
-        )
+    refuse_future(runtime, ticks.values())
     outcome = Outcome()
     with runtime.warehouse.session():
-        _run_in_order(runtime, {load: tick for load, tick in ticks.items() if not graph.loads[load].area}, outcome)
+        in_batches = {load: tick for load, tick in ticks.items() if not graph.loads[load].area}
+        _run_in_order(runtime, in_batches, outcome, full=full)
         for area, loads in graph.area_loads.items():
             if chosen := ticks.keys() & loads:
                 states = runtime.states(involved(graph, area))
@@ -54,17 +68,12 @@ def _lacks_table(runtime: Runtime, load: str) -> bool:
         return session.describe(runtime.environment.schemas[table.layer], table.name) is None
 
 
-def _run_in_order(runtime: Runtime, ticks: Mapping[str, datetime], outcome: Outcome) -> None:
+def _run_in_order(runtime: Runtime, ticks: Mapping[str, datetime], outcome: Outcome, *, full: bool = False) -> None:
     for load, tick in ticks.items():
-        causes = (
-            read if read in outcome.failed else outcome.held_back.get(read)
-            for read in runtime.graph.loads[load].inputs
-            if read in ticks
-        )
-        if cause := next(filter(None, causes), None):
-            outcome.held_back[load] = cause
+        # What an area needs from outside it, readiness has judged.
+        if outcome.holds_back(load, (read for read in runtime.graph.loads[load].inputs if read in ticks)):
             continue
         try:
-            run_load(runtime, load, tick)
+            run_load(runtime, load, tick, full=full)
         except LoadsmithError as error:
             outcome.failed[load] = error

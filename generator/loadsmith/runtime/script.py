@@ -16,6 +16,13 @@ _CONDITIONS = {
     "remapped": "the stage table was made anew and the load has been edited",
     "shared": "another load has written to the table",
     "rereading": "a reader has refused a batch",
+    "edited": "the load has been edited since its last run",
+    "whole": "the extract has read everything, with --full",
+    "!whole": "the extract has read only changes",
+    "adopting": "the extract has just gone over to new_files",
+    "!replacing": "the tick is not run again",
+    "!amending": "no more changes arrive for it",
+    "!shared": "no other load has written to the table",
     "redefined": "the view is new or has changed",
 }
 

@@ -7,9 +7,11 @@ from loadsmith.bundle.plan import BATCH, BOOKKEEPING, TICK, Plan, Table
 from loadsmith.errors import LoadsmithError
 from loadsmith.runtime.changes import Change, Columns, column_changes, is_same_type, is_wider
 from loadsmith.runtime.context import Runtime
+from loadsmith.runtime.current_views import define_current_view
 from loadsmith.runtime.records import Owned
 from loadsmith.runtime.views import reshaping
 from loadsmith.warehouses.connection import Relation, Session
+from loadsmith.warehouses.dialect import Dialect
 
 _START_OVER = "To start over, rename or drop the table: the next run creates it."
 
@@ -23,7 +25,11 @@ def wanted_types(runtime: Runtime, session: Session, table: Table, values: dict[
         assert shape is not None
         found = shape.columns
         session.execute(dialect.drop("_shape", stored=True))
-    return {c.name: dialect.type_name(c.type) if c.type else found[c.name] for c in table.columns}
+    return column_types(dialect, table, found)
+
+
+def column_types(dialect: Dialect, table: Table, undeclared: dict[str, str]) -> dict[str, str]:
+    return {c.name: dialect.type_name(c.type) if c.type else undeclared[c.name] for c in table.columns}
 
 
 class Site:
@@ -72,7 +78,8 @@ class Site:
 
     @property
     def _digest(self) -> str:
-        return self.runtime.graph.entity_loads[self.entity][0].digest if self.plan.pattern == "view" else ""
+        has_view = self.plan.pattern == "view" or self.plan.current_rows
+        return self.runtime.graph.entity_loads[self.entity][0].digest if has_view else ""
 
     def lacks_history(self, actual: Collection[str]) -> bool:
         """Whether the table's rows lack what the plan's pattern knows of each of its own."""
@@ -124,10 +131,14 @@ class Site:
             found = self.session.describe(self.runtime.environment.schemas[helper.layer], helper.name)
             if found and not self.relation:
                 self.session.execute(self.session.dialect.drop(self.runtime.table_name(helper), stored=True))
-            self._shape(helper, found if self.relation else None, wanted, is_loading)
+            types = column_types(self.session.dialect, helper, wanted)
+            self._shape(helper, found if self.relation else None, types, is_loading)
         added = [name for name in self._shape(own, self.relation, wanted, is_loading) if name not in BOOKKEEPING]
         if added:
             self.notes.append(f"Added to the table: {', '.join(added)}.")
+        if self.plan.current_rows:
+            is_same = bool(self.relation and self.owned and self.owned.definition == self._digest)
+            define_current_view(self, wanted, if_missing=is_same)
         self.record(wanted)
         return added
 
@@ -166,10 +177,11 @@ class Site:
                     self.session.execute(dialect.drop(name, stored=False))
                 self.session.execute(dialect.create_table(name, wanted))
             self.closing_statements += dialect.create_index(name, table.index) if table.index else []
+            self.closing_statements += dialect.create_range_index(name, table.ordered_by) if table.ordered_by else []
             return []
         changes = self.changes(table, relation.columns, wanted, {})
         added = [change.column for change in changes if change.kind == "add"]
-        if self.lacks_history(relation.columns) and self._has_rows():
+        if table is self.plan.table and self.lacks_history(relation.columns) and self._has_rows():
             raise LoadsmithError(f"{name} holds rows that were not loaded as {self.plan.contract}. {_START_OVER}")
         for change in changes:
             if change.kind == "retype":

@@ -2,19 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime
+from functools import cached_property
 from itertools import islice
 
-from loadsmith.bundle.plan import LOAD
+from loadsmith.bundle.plan import LOAD, TICK
 from loadsmith.errors import DataFault, LoadsmithError
 from loadsmith.runtime.attempt import Attempt
 from loadsmith.runtime.batches import Portion, portions
 from loadsmith.runtime.readiness import States, is_behind, seen_now
-from loadsmith.runtime.records import LoadState, Run
+from loadsmith.runtime.records import LoadState, Run, Window
+from loadsmith.runtime.slices import Ticks, due_slice, forgetful_input, source_ticks, with_slice
 from loadsmith.runtime.succession import claimed_states, is_contested
 from loadsmith.runtime.tables import Site
 from loadsmith.runtime.views import reshaping
 from loadsmith.warehouses.connection import Session
+from loadsmith.warehouses.dialect import Value
 
 
 def run_transform(attempt: Attempt) -> Iterator[Run]:
@@ -61,6 +64,7 @@ class _Turn:
         self._attempt = attempt
         self._session = session
         self._ledger = attempt.runtime.ledger(session)
+        self._literal = session.dialect.literal
         self._faults = faults
         self.has_more = False
         self.has_other_way = False
@@ -76,6 +80,12 @@ class _Turn:
         if skipped := attempt.outdated(state):
             return skipped
         input_ticks = self._input_ticks(states)
+        sources = source_ticks(attempt.runtime, self._ledger, node) if plan.pattern == "partition" else {}
+        if not attempt.earlier and (due := due_slice(state, sources)):
+            attempt.earlier, self.has_more = due, True
+            attempt.notes.append("Built again, as its inputs have since covered it.")
+        if attempt.earlier:
+            return self._rebuild(site, state, attempt.earlier, sources)
         if skipped := self._waiting_for_input(input_ticks):
             return skipped
         tick = self._reachable_tick(input_ticks, state)
@@ -94,11 +104,30 @@ class _Turn:
         new, changed = state, False
         if portion or not plan.consumes:
             new, changed = self._apply(site, state, tick, portion)
+        if plan.pattern == "partition":
+            new = with_slice(new, Window(attempt.window_start(state, tick), tick), sources)
+            if new.open_slices and (input_ := forgetful_input(attempt.runtime, node)):
+                attempt.notes.append(f"Warning: it may lack late rows for good, as {input_} holds one window only.")
+                new = replace(new, open_slices={})
         # Until its last batch of a tick is in, a load has not covered that tick.
         if not (portion and portion.later and (node.area or portion.later[0].tick <= tick)):
             seen = seen_now(node, states, None if node.area else tick)
             new = attempt.covering(replace(new, seen=seen), tick, corrected=behind or (changed and state.tick == tick))
         return attempt.succeeded(site, new, tick, portion.last.batch if portion else None)
+
+    def _rebuild(self, site: Site, state: LoadState, window: Window, sources: Ticks) -> Run:
+        """Builds a slice that the partition has gone past."""
+        attempt = self._attempt
+        if input_ := forgetful_input(attempt.runtime, attempt.node):
+            raise LoadsmithError(
+                f"It reads {input_}, which holds its last window only, so an older slice would be emptied. "
+                "Give that the pattern partition."
+            )
+        values, flags = self._slots(state, window.end, window.end), self._flags(state)
+        site.shape(values)
+        attempt.execute(self._session, values, flags)
+        state = attempt.covering(with_slice(state, window, sources), window.end, corrected=attempt.rows_written > 0)
+        return attempt.succeeded(site, state, window.end, None)
 
     def _input_ticks(self, states: States) -> dict[str, datetime]:
         node = self._attempt.node
@@ -112,7 +141,7 @@ class _Turn:
     def _waiting_for_input(self, ticks: dict[str, datetime]) -> Run | None:
         """Rows that are kept must not mix one input's new tick with another's old one: neither tick would be theirs."""
         attempt = self._attempt
-        if attempt.node.area or attempt.plan.consumes or not attempt.plan.contract:
+        if attempt.node.area or attempt.backfill_from or attempt.plan.consumes or not attempt.plan.contract:
             return None
         newest = max(ticks.values())
         late = ", ".join(load for load, tick in ticks.items() if tick < newest)
@@ -121,7 +150,7 @@ class _Turn:
     def _reachable_tick(self, ticks: dict[str, datetime], state: LoadState) -> datetime:
         """In a batch, a load's rows are as of the tick that its inputs have reached, whichever was asked for."""
         attempt = self._attempt
-        reached = attempt.tick if attempt.node.area else min(ticks.values())
+        reached = attempt.tick if attempt.node.area or attempt.backfill_from else min(ticks.values())
         if reached < attempt.tick:
             late = ", ".join(load for load, tick in ticks.items() if tick == reached)
             attempt.notes.append(f"{late} has not loaded {attempt.show(attempt.tick)} yet.")
@@ -144,15 +173,11 @@ class _Turn:
 
     def _apply(self, site: Site, state: LoadState, tick: datetime, portion: Portion | None) -> tuple[LoadState, bool]:
         """Executes the steps. Returns the new state, and whether the rows changed."""
-        attempt, session, literal = self._attempt, self._session, self._session.dialect.literal
-        kind, rows_tick = (portion.last.kind, portion.last.tick) if portion else (attempt.plan.kind, tick)
-        rows_tick = max(rows_tick, state.rows_tick or rows_tick)
-        values = {
-            "window_start": literal(attempt.window_start(state, tick)),
-            "window_end": literal(tick),
-            "tick": literal(rows_tick),
-            "tick_in_microseconds": str(int(rows_tick.timestamp()) * 1_000_000),
-        }
+        attempt, session = self._attempt, self._session
+        kind, own_tick = (portion.kind, portion.last.tick) if portion else (attempt.plan.kind, tick)
+        rows_tick = max(own_tick, state.rows_tick or own_tick)
+        is_old_window = bool(portion and not portion.is_replay and state.has_passed(portion.last))
+        values = self._slots(state, tick, own_tick if is_old_window else rows_tick)
         if attempt.plan.pattern == "view":
             is_new = not site.is_view_current or state.digest != attempt.node.digest
             if not site.is_view_current:
@@ -160,33 +185,53 @@ class _Turn:
             attempt.execute(session, values)
             return replace(self._inherit(state), grants=[]), is_new
 
-        flags: set[str] = {kind}
+        flags = self._flags(state) | {"full" if portion and portion.ends_absent else kind}
         new = replace(state, rows_tick=rows_tick, rows_kind=kind, consumes=attempt.plan.consumes, consumed=None)
         if state.rows_tick == rows_tick:
             # Only a whole batch can be taken back. Changes can only be added to.
-            is_whole = "changes" not in (kind, state.rows_kind)
+            is_whole = is_old_window or "changes" not in (kind, state.rows_kind)
             flags.add("replacing" if is_whole else "amending")
             new = new if is_whole else replace(new, rows_kind="changes")
         if portion:
             new = replace(new, consumed=portion.last.batch)
             values |= {"first_batch": str(portion.first), "last_batch": str(portion.last.batch)}
-            values["only_in_source"] = literal(portion.only_in_source)
+            values["only_in_source"] = self._literal(portion.only_in_source)
             if state.finished_at and kind == "changes":
                 is_read_anew = any(batch.is_restaged for batch in portion.batches)
                 flags |= {"restaged"} if is_read_anew or state.consumes != portion.last.entity else set()
                 flags |= {"remapped"} if is_read_anew and state.is_edited else set()
-        loaded = sorted(
-            (each.finished_at, each.name) for each in self._ledger.entity_states(state.entity) if each.finished_at
-        )
-        flags |= {"shared"} if any(name != state.name for _, name in loaded) else set()
-        values["last_load"] = literal(loaded[-1][1] if loaded else None)
 
         site.shape(values)
         new = self._inherit(new)
         # A re-run takes its rows out and puts them back, so its counts don't tell whether anything changed.
-        before = attempt.fingerprint(session) if "replacing" in flags else None
+        rows = f"t.{TICK} = {values['tick']}" if attempt.plan.pattern in ("append", "partition") else "TRUE"
+        before = attempt.fingerprint(session, rows) if "replacing" in flags else None
         attempt.execute(session, values, flags)
-        return new, attempt.fingerprint(session) != before if before else attempt.rows_written > 0
+        return new, attempt.fingerprint(session, rows) != before if before else attempt.rows_written > 0
+
+    @cached_property
+    def _loaded(self) -> list[str]:
+        """The names of the entity's loads that have ever succeeded, the latest last."""
+        states = self._ledger.entity_states(self._attempt.node.entity)
+        return [name for _, name in sorted((each.finished_at, each.name) for each in states if each.finished_at)]
+
+    def _slots(self, state: LoadState, tick: datetime, rows_tick: datetime) -> dict[str, str]:
+        values: dict[str, Value] = {
+            "window_start": self._attempt.window_start(state, tick),
+            "window_end": tick,
+            "tick": rows_tick,
+            "tick_in_microseconds": int(rows_tick.timestamp()) * 1_000_000,
+            "now": datetime.now(UTC),
+            "last_load": self._loaded[-1] if self._loaded else None,
+        }
+        return {name: self._literal(value) for name, value in values.items()}
+
+    def _flags(self, state: LoadState) -> set[str]:
+        flags = {
+            "shared": any(name != state.name for name in self._loaded),
+            "edited": state.finished_at and state.digest != self._attempt.node.digest,
+        }
+        return {flag for flag, is_up in flags.items() if is_up}
 
     def _inherit(self, state: LoadState) -> LoadState:
         """A renamed load takes over the rows and the state that it had under its former name."""

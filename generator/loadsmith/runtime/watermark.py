@@ -48,14 +48,23 @@ class Cursor:
     def advance(self, session: Session, watermark: str | None, began: datetime) -> str | None:
         """The watermark after the rows that have landed. Rows stamped in the future don't move it."""
         literal, column = session.dialect.literal, session.dialect.quote(self._extract.cursor)
-        where = "TRUE"
-        if self._kind in ("date", "timestamp", "timestamptz"):
-            where = f"{column} BETWEEN {literal(date(100, 1, 1))} AND {literal(self._present(began))}"
-        [(highest,)] = session.fetch(f"SELECT MAX({column}) FROM {LANDING} WHERE {where}")
+        where = f"{column} <= {literal(self._present(began))}" if self._is_time else "TRUE"
+        return self.highest(session, LANDING, where, watermark)
+
+    def highest(self, session: Session, table: str, where: str, known: str | None) -> str | None:
+        """The greatest of a known value and those of some rows."""
+        literal, column = session.dialect.literal, session.dialect.quote(self._extract.cursor)
+        if self._is_time:
+            where += f" AND {column} >= {literal(date(100, 1, 1))}"
+        [(highest,)] = session.fetch(f"SELECT MAX({column}) FROM {table} WHERE {where}")
         if highest is None:
-            return watermark
+            return known
         text = str(highest.astimezone(UTC) if self._kind == "timestamptz" else highest)
-        return max(filter(None, (watermark, text)), key=self.parse)
+        return max(filter(None, (known, text)), key=self.parse)
+
+    @property
+    def _is_time(self) -> bool:
+        return self._kind in ("date", "timestamp", "timestamptz")
 
     def _present(self, began: datetime) -> datetime:
         if self._kind == "timestamptz":

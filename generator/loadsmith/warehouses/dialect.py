@@ -22,6 +22,9 @@ class Dialect(ABC):
     def quote(self, name: str) -> str:
         return '"' + name.replace('"', '""') + '"'
 
+    def qualified(self, schema: str, name: str) -> str:
+        return f"{self.quote(schema)}.{self.quote(name)}"
+
     def names(self, names: Iterable[str], alias: str = "") -> str:
         return ", ".join(f"{alias}.{self.quote(name)}" if alias else self.quote(name) for name in names)
 
@@ -59,9 +62,13 @@ class Dialect(ABC):
         return f"CAST({expression} AS TEXT)" if type_ and type_.kind == "json" else expression
 
     def hash_key(self, parts: Sequence[tuple[str, ColumnType]]) -> str:
-        """MD5, in hex, of each part's length, a colon and its text. No part is NULL."""
+        """MD5, in hex, of each part's length, a colon and its text, or of a hyphen for NULL."""
         texts = [self._hashed_text(expression, type_) for expression, type_ in parts]
-        return "MD5(" + " || ".join(f"LENGTH({text}) || ':' || {text}" for text in texts) + ")"
+        return self.md5(" || ".join(f"COALESCE(LENGTH({text}) || ':' || {text}, '-')" for text in texts))
+
+    def md5(self, text: str) -> str:
+        """Of the text in UTF-8."""
+        return f"MD5({text})"
 
     def _hashed_text(self, expression: str, type_: ColumnType) -> str:
         if type_.kind in ("timestamp", "timestamptz", "time"):
@@ -104,6 +111,10 @@ class Dialect(ABC):
     def create_index(self, table: str, columns: Sequence[str]) -> list[str]:
         return []
 
+    def create_range_index(self, table: str, columns: Sequence[str]) -> list[str]:
+        """For columns whose values grow as rows are added."""
+        return []
+
     def analyze(self, table: str) -> list[str]:
         return []
 
@@ -134,7 +145,9 @@ class Dialect(ABC):
         return f"DROP {'TABLE' if stored else 'VIEW'} {name}"
 
     def insert(self, table: str, columns: Iterable[str], select: str) -> str:
-        return f"INSERT INTO {table} ({self.names(columns)})\n{select}"
+        """With no columns, into all of them."""
+        names = self.names(columns)
+        return f"INSERT INTO {table}{names and f' ({names})'}\n{select}"
 
     def update(self, table: str, values: Mapping[str, str], where: str, using: str = "") -> str:
         """The table is `t`, and `using` is `s`."""

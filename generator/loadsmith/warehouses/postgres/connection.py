@@ -62,7 +62,7 @@ class PostgresSession(Session):
             return self._connection.execute(sql).fetchall()
 
     def describe(self, schema: str | None, name: str) -> Relation | None:
-        table = POSTGRES.literal(f"{POSTGRES.quote(schema or 'pg_temp')}.{POSTGRES.quote(name)}")
+        table = POSTGRES.literal(POSTGRES.qualified(schema or "pg_temp", name))
         rows = self.fetch(
             "SELECT c.relkind = 'v', a.attname, format_type(a.atttypid, a.atttypmod) "
             "FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped "
@@ -92,7 +92,7 @@ class PostgresSession(Session):
         views = self.fetch(_DEPENDENT_VIEWS.format(table=POSTGRES.literal(table)))
         for schema, name, definition, _ in reversed(views):
             if definition:
-                self.execute(f"DROP VIEW {POSTGRES.quote(schema)}.{POSTGRES.quote(name)}")
+                self.execute(POSTGRES.drop(POSTGRES.qualified(schema, name), stored=False))
         yield
         for schema, name, definition, privileges in views:
             if not self.describe(schema, name) and not definition:

@@ -12,6 +12,9 @@ class PostgresDialect(Dialect):
     def microseconds(self, expression: str) -> str:
         return f"CAST(EXTRACT(EPOCH FROM {expression}) * 1000000 AS BIGINT)"
 
+    def md5(self, text: str) -> str:
+        return f"MD5(CONVERT_TO({text}, 'UTF8'))"
+
     def hex(self, expression: str) -> str:
         return f"ENCODE({expression}, 'hex')"
 
@@ -20,6 +23,9 @@ class PostgresDialect(Dialect):
 
     def create_index(self, table: str, columns: Sequence[str]) -> list[str]:
         return [f"CREATE INDEX ON {table} ({self.names(columns)})"]
+
+    def create_range_index(self, table: str, columns: Sequence[str]) -> list[str]:
+        return [f"CREATE INDEX ON {table} USING BRIN ({self.names(columns)}) WITH (autosummarize = on)"]
 
     def analyze(self, table: str) -> list[str]:
         return [f"ANALYZE {table}"]

@@ -1,0 +1,108 @@
+"""What an entity's name stands for in a query: which of its table's rows the query sees."""
+
+from collections.abc import Mapping
+
+from sqlglot import exp
+
+from loadsmith.bundle.environment import LEDGER_SCHEMA
+from loadsmith.bundle.plan import BATCH, GONE_IN, OUTDATED_IN
+from loadsmith.bundle.slots import slot
+from loadsmith.compile.loads import ReadLoad
+from loadsmith.compile.queries import Query
+from loadsmith.compile.shapes import Shape
+from loadsmith.compile.steps import Fragments
+from loadsmith.warehouses.dialect import Dialect
+
+
+class Relations:
+    def __init__(self, dialect: Dialect, shapes: Mapping[str, Shape], zone: str) -> None:
+        self.dialect = dialect
+        self.shapes = shapes
+        self.sql = Fragments(dialect)
+        self._zone = zone
+
+    def table(self, layer: str, name: str) -> str:
+        return f"{slot(layer)}.{self.dialect.quote(name)}"
+
+    def table_of(self, shape: Shape) -> str:
+        return self.table(shape.entity.layer, shape.entity.table_name)
+
+    def query(self, read: ReadLoad) -> str:
+        def relation(name: str, is_main: bool) -> str:
+            return self.relation(name, self._portion(read) if is_main and read.consumes else None)
+
+        assert read.query is not None
+        zone = self._zone if read.entity.pattern == "view" else ""
+        return read.query.translate(self.dialect.sqlglot_name, relation, zone)
+
+    def translate(self, query: Query, rows: Mapping[str, str] | None = None) -> str:
+        """`rows` gives the conditions for entities of which it is not to see the present state."""
+        return query.translate(self.dialect.sqlglot_name, lambda name, _: self.relation(name, (rows or {}).get(name)))
+
+    def relation(self, name: str, where: str | None = None) -> str:
+        """Some of an entity's rows, by default its present state, with its columns' names in lower case."""
+        shape, quote = self.shapes[name], self.dialect.quote
+        table = self.table_of(self.shapes[shape.current_of or name])
+        where = self._present(shape) if where is None else where
+        rows = f"{table} AS t WHERE {where}" if where else table
+        if all(folded == column.name for folded, column in shape.by_name.items()):
+            return f"(SELECT * FROM {rows})" if where else table
+        columns = ", ".join(f"{quote(column.name)} AS {quote(folded)}" for folded, column in shape.by_name.items())
+        return f"(SELECT {columns} FROM {rows})"
+
+    def current(self, shape: Shape) -> str:
+        """The condition, over a history's or satellite's table as `t`, for each live key's latest version."""
+        if shape.entity.pattern == "history":
+            return "t.is_current"
+        same_key = self.sql.same_key([shape.hashes[0].column, *shape.own_key], "n", "t")
+        later = f"SELECT 1 FROM {self.table_of(shape)} AS n WHERE {same_key} AND n.valid_from > t.valid_from"
+        return f"NOT t.is_deleted AND NOT EXISTS ({later})"
+
+    def of_batches(self, entity: str, value: str, where: str) -> str:
+        """A value from the ledger's batches of an entity, which are `b`."""
+        return (
+            f"(SELECT {value} FROM {LEDGER_SCHEMA}.batch AS b"
+            f" WHERE b.project = {slot('project')} AND b.environment = {slot('environment')}"
+            f" AND b.entity = {self.dialect.literal(entity)} AND {where})"
+        )
+
+    def _present(self, shape: Shape) -> str:
+        if shape.current_of:
+            return self.current(self.shapes[shape.current_of])
+        if not (extract := shape.entity.extract):
+            return ""
+        base = self.of_batches(shape.entity.name, "COALESCE(MAX(b.batch), 0)", "b.kind = 'full'")
+        return f"{BATCH} >= {base}" + (f" AND {OUTDATED_IN} IS NULL" if extract.incremental else "")
+
+    def _portion(self, read: ReadLoad) -> str:
+        """The rows of the batches that a load is consuming."""
+        stage, last = self.shapes[read.consumes], slot("last_batch")
+        assert stage.entity.extract is not None
+        batches = f"{BATCH} BETWEEN {slot('first_batch')} AND {last}"
+        if not (incremental := stage.entity.extract.incremental):
+            return batches
+        in_last = f"{BATCH} = {last}"
+        if _key_follows(read, self.shapes[read.entity.name], stage, incremental.key):
+            # A row that came late, after a newer one of its key, must not overwrite that one.
+            in_last += (
+                f" AND EXISTS (SELECT 1 FROM {self.table_of(stage)} AS n"
+                f" WHERE {self.sql.same_key(stage.named(incremental.key), 'n', 't')}"
+                f" AND n.{BATCH} = {last} AND (n.{OUTDATED_IN} IS NULL OR n.{OUTDATED_IN} > {last}))"
+            )
+        return (
+            f"{batches} AND ({OUTDATED_IN} IS NULL OR {OUTDATED_IN} > {last} OR {in_last})"
+            f" AND ({GONE_IN} IS NULL OR NOT {slot('only_in_source')})"
+        )
+
+
+def _key_follows(read: ReadLoad, shape: Shape, stage: Shape, stage_key: tuple[str, ...]) -> bool:
+    """Whether the entity goes by each key's latest row, and its key is made of its stage entity's and nothing else."""
+    assert read.query is not None
+    entity = read.entity
+    if entity.pattern != "merge" and (entity.pattern not in ("history", "satellite") or entity.changed_at):
+        return False
+    key = {name.lower() for name in (*entity.key, *(part.name for part in shape.business_key))}
+    parts = (value for value in read.query.tree.selects if value.alias_or_name in key)
+    used = {column.name for part in parts for column in part.find_all(exp.Column)}
+    # A misspelt stage key is reported elsewhere.
+    return bool(stage_key) and used <= {name.lower() for name in stage_key} <= stage.by_name.keys()

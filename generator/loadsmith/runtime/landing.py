@@ -1,0 +1,130 @@
+"""Adds an extract's rows to its stage table, and its batch to the ledger, in the transaction at hand."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from loadsmith.bundle.plan import BATCH, LANDING, OUTDATED_IN
+from loadsmith.errors import DataFault
+from loadsmith.runtime.attempt import Attempt
+from loadsmith.runtime.purge import purge_batches, was_purged
+from loadsmith.runtime.records import Batch, File, LoadState, Run
+from loadsmith.runtime.tables import Site
+from loadsmith.runtime.watermark import Cursor, Mark
+from loadsmith.sources.request import Extraction, LoadedFile, Request, loose
+from loadsmith.warehouses.connection import Session
+
+
+@dataclass(frozen=True)
+class Start:
+    """What the ledger said before the source was read."""
+
+    state: LoadState
+    last: Batch | None
+    watermark: str | None = None
+    since: Mark | None = None
+    refused: Batch | None = None
+    is_whole: bool = False  # an incremental extract reads everything, to find what is gone
+    files: dict[str, LoadedFile] | None = None
+
+    @property
+    def batch(self) -> int:
+        return self.last.batch + 1 if self.last else 1
+
+    @property
+    def is_adopting(self) -> bool:
+        """Whether files are read that may have been staged before the extract kept track of them."""
+        return self.files == {} and self.last is not None
+
+
+def land(attempt: Attempt, site: Site, start: Start, request: Request, extraction: Extraction, began: datetime) -> Run:
+    plan, entity, session, ledger = attempt.plan, attempt.node.entity, site.session, site.ledger
+    added, literal, window_start = site.shape({}), session.dialect.literal, request.window("window_start")
+    assert isinstance(window_start, datetime)
+    values = {
+        "batch": str(start.batch),
+        "base": str(ledger.base_of(entity, start.batch)),
+        "is_new": request.is_new(session.dialect, f"t.{session.dialect.quote(request.plan.cursor)}"),
+        "was_purged": was_purged(attempt, start.state),
+        "window_start": literal(window_start),
+        "window_end": literal(attempt.tick),
+    }
+    state = replace(start.state, watermark=None, watermark_of="")
+    is_rerun = start.state.tick == attempt.tick or bool(attempt.earlier)
+    if plan.kind == "changes":
+        _fill_landing(attempt, session, start, extraction)
+        if request.plan.cursor:
+            cursor = Cursor(plan)
+            watermark = cursor.advance(session, start.watermark, began)
+            state = replace(state, watermark=watermark, watermark_of=cursor.digest)
+        _fill_added_columns(attempt, session, added)
+        flags = {"rereading": start.refused, "whole": start.is_whole, "adopting": start.is_adopting}
+        values["refused_batch"] = literal(start.refused.batch if start.refused else None)
+        attempt.execute(session, values, (flag for flag, is_up in flags.items() if is_up))
+        session.execute(session.dialect.drop(LANDING, stored=True))
+        changed = attempt.rows_written > 0
+    else:
+        attempt.counts["inserted"] = session.copy_in(attempt.table, plan.extracted_columns, extraction.rows)
+        if plan.kind == "full" and not attempt.counts["inserted"] and start.last and not start.last.superseded:
+            _refuse_emptied(attempt, start.last.row_count)
+        changed = not is_rerun or _supersede(attempt, site, start)
+        attempt.execute(session, values)
+    since = None if start.since is None else str(start.since)
+    is_restaged = plan.kind == "changes" and bool(start.last and (start.last.superseded or start.is_adopting))
+    batch = Batch(
+        entity, start.batch, attempt.tick, plan.kind, attempt.counts["inserted"], window_start, since, is_restaged
+    )
+    ledger.add(replace(batch, is_whole=start.is_whole))
+    ledger.save_files(entity, [File(entity, n, f.stamp, f.digest, start.batch) for n, f in extraction.files.items()])
+    if start.files is None and request.plan.file:
+        ledger.forget_files(entity)
+    _note_drift(attempt, start.state.source_columns, extraction.source_columns)
+    state = replace(state, source_columns=extraction.source_columns or state.source_columns)
+    state = attempt.covering(purge_batches(attempt, site, state), attempt.tick, corrected=is_rerun and changed)
+    return attempt.succeeded(site, state, attempt.tick, start.batch)
+
+
+def _fill_landing(attempt: Attempt, session: Session, start: Start, extraction: Extraction) -> None:
+    dialect, columns = session.dialect, attempt.plan.extracted_columns
+    types = {column.name: dialect.type_name(column.type) for column in columns if column.type}
+    session.execute(dialect.create_table(LANDING, types, temporary=True))
+    attempt.analyze(session, LANDING, count := session.copy_in(LANDING, columns, extraction.rows))
+    if start.is_whole and not count:
+        [(staged,)] = session.fetch(f"SELECT COUNT(*) FROM {attempt.table} WHERE {OUTDATED_IN} IS NULL")
+        _refuse_emptied(attempt, staged)
+
+
+def _refuse_emptied(attempt: Attempt, rows_before: int) -> None:
+    if rows_before and attempt.plan.extract and not attempt.plan.extract.allow_empty:
+        raise DataFault(
+            f"The extract is empty, but the one before it had {rows_before:,} rows. "
+            "Check the source, or set allow_empty: true in the extract if it may be empty."
+        )
+
+
+def _supersede(attempt: Attempt, site: Site, start: Start) -> bool:
+    """Removes the tick's earlier batch. Returns whether the new one differs from it."""
+    earlier = site.ledger.last_batch(site.entity, tick=attempt.tick, superseded=False)
+    if not earlier or earlier.kind != attempt.plan.kind:
+        return True
+    old, new = (f"t.{BATCH} = {batch}" for batch in (earlier.batch, start.batch))
+    changed = attempt.fingerprint(site.session, old) != attempt.fingerprint(site.session, new)
+    site.session.execute(site.session.dialect.delete(attempt.table, old))
+    site.ledger.supersede(site.entity, batch=earlier.batch)
+    attempt.notes.append(f"Supersedes batch {earlier.batch}{'' if changed else ', which had the same rows'}.")
+    return changed
+
+
+def _fill_added_columns(attempt: Attempt, session: Session, added: list[str]) -> None:
+    """Gives staged rows their values of new columns, so that they don't pass for changed rows."""
+    dialect = session.dialect
+    old = [column for column in attempt.plan.own_columns if column.name not in added]
+    if added and old:
+        same = f"{dialect.row_digest(old, 't')} = {dialect.row_digest(old, 's')}"
+        values = {name: f"s.{dialect.quote(name)}" for name in added}
+        attempt.counts["updated"] += session.execute(dialect.update(attempt.table, values, same, LANDING))
+
+
+def _note_drift(attempt: Attempt, before: list[str], now: list[str]) -> None:
+    known = set(map(loose, (*before, *(column.name for column in attempt.plan.own_columns))))
+    if before and (new := [name for name in now if loose(name) not in known]):
+        attempt.notes.append(f"The source has new columns, which are not loaded: {', '.join(new)}.")
