@@ -7,7 +7,7 @@ which must have a form that the type holds whole.
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from loadsmith.model.types import ColumnType
+from loadsmith.model.types import ColumnType, known_type
 from loadsmith.sources.request import Request
 from loadsmith.warehouses.connection import LocalRows
 from loadsmith.warehouses.duckdb.dialect import DuckDbDialect
@@ -21,9 +21,14 @@ _ISO_INSTANT = rf"\d{{4,5}}-\d\d-\d\d[ T]{_CLOCK}(Z| UTC|[+-]\d\d(:?\d\d){{0,2}}
 _CLOCK_FORMATS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 # Spellings that can be read in one way only.
 PLAIN_DATE_FORMATS = (
-    *("%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d-%b-%Y", "%d %b %Y", "%d %B %Y"),
+    *("%d.%m.%Y", "%Y/%m/%d", "%Y.%m.%d", "%d-%b-%Y", "%d %b %Y", "%d %B %Y"),
     *("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y"),
 )
+# Where a setting might be what is missing.
+_SPELLING_MENDS = {
+    "number": "Mend the value or the column's type, or say how the file writes numbers, as in decimal_mark: ','.",
+    "moment": "Mend the value or the column's type, or say how the file writes dates, as in date_format: '%d/%m/%Y'.",
+}
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,6 @@ class Spelling:
     decimal_mark: str  # empty where the file doesn't show it
     dot_may_group: bool  # the file is in the style of countries that write a thousand as 1.000
     date_formats: tuple[str, ...]
-    mends: Mapping[str, str]  # by type family, where a setting might be what is missing
 
 
 @dataclass(frozen=True)
@@ -42,10 +46,24 @@ class Supplied:
 
     sql: str
     type: ColumnType | None
+    digits: str = ""  # SQL for the text of a number that the file holds as one, which no spelling applies to
+
+
+@dataclass(frozen=True)
+class RowOrigin:
+    """SQL for the name of a row's file, and for its place there."""
+
+    file: str
+    place: str
+
+
+def duckdb_type(spelling: str) -> ColumnType | None:
+    # DuckDB's FLOAT has four bytes: as a double, 0.1 would gain digits that nobody wrote.
+    return None if spelling == "FLOAT" else known_type(spelling)
 
 
 def read_csv(file: object, types: list[str], **options: str | int | bool) -> str:
-    """Reads a CSV file with nothing left to guessing. Its columns are c0, c1 and so on."""
+    """Reads a CSV file, or a list of them, with nothing left to guessing. Its columns are c0, c1 and so on."""
     columns = ", ".join(f"c{position}: '{type_}'" for position, type_ in enumerate(types))
     settings: dict[str, str | int | bool] = {
         "auto_detect": False,
@@ -64,13 +82,20 @@ def read_csv(file: object, types: list[str], **options: str | int | bool) -> str
 
 def file_literal(file: object) -> str:
     """DuckDB reads a path as a pattern, so its wildcards are escaped."""
+    if isinstance(file, list):
+        return f"[{', '.join(map(file_literal, file))}]"
     return DUCKDB.literal("".join(f"[{char}]" if char in "[*?" else char for char in str(file)))
 
 
 def converted(
-    request: Request, relation: str, supplied: Mapping[str, Supplied], origin: str, spelling: Spelling | None = None
+    request: Request,
+    relation: str,
+    supplied: Mapping[str, Supplied],
+    origin: str | RowOrigin,
+    spelling: Spelling | None = None,
 ) -> str:
-    """A query of the requested columns in their declared types."""
+    """A query of the requested columns in their declared types, and of each row's file if that is asked for."""
+    row = DUCKDB.literal(origin) if isinstance(origin, str) else f"{origin.file} || ', ' || {origin.place}"
     values = []
     for name, type_ in request.types.items():
         column = supplied[name]
@@ -78,8 +103,13 @@ def converted(
             value = DUCKDB.cast(column.sql, type_)
         else:
             text = f"CAST({column.sql} AS VARCHAR)"
-            value = _from_text(text, type_, f"{origin}, column {name}", request.plan.zone, spelling)
+            place = f"{row} || {DUCKDB.literal(f', column {name}: ')}"
+            value = _from_text(text, type_, place, request.plan.zone, spelling)
+            if column.digits:
+                value = f"coalesce({_from_text(column.digits, type_, place, request.plan.zone, None)}, {value})"
         values.append(f"{value} AS {DUCKDB.quote(name)}")
+    if isinstance(origin, RowOrigin) and request.loaded_files is not None:
+        values.append(f"{origin.file} AS _file")
     return f"SELECT {', '.join(values)} FROM {relation}"
 
 
@@ -95,17 +125,36 @@ def local_rows(request: Request, selects: list[str]) -> LocalRows:
 def _from_text(text: str, type_: ColumnType, place: str, zone: str, spelling: Spelling | None) -> str:
     if type_.kind == "text":
         return text
-    mend = (spelling and spelling.mends.get(type_.family)) or "Mend the value, or change the column's type."
+    mend = (spelling and _SPELLING_MENDS.get(type_.family)) or "Mend the value, or change the column's type."
     complaint = (
-        f"error({DUCKDB.literal(f'{place}: ')} || '''' || left({text}, 100) || '''' || "
+        f"error({place} || '''' || left({text}, 100) || '''' || "
         f"{DUCKDB.literal(f' does not fit {type_} exactly. {mend}')})"
     )
     if type_.kind == "varchar":
         return f"CASE WHEN length({text}) > {type_.size} THEN {complaint} ELSE {text} END"
     # In a file, an empty cell is no value, and blanks around a value are not part of it.
     value = f"nullif(trim({text}), '')" if spelling and type_.kind not in ("json", "binary") else text
-    attempts = [_parse(value, type_, zone, spelling), f"CASE WHEN {value} IS NOT NULL THEN {complaint} END"]
-    return f"coalesce({', '.join(attempts)})"
+    parsed = f"coalesce({_parse(value, type_, zone, spelling)}, CASE WHEN {value} IS NOT NULL THEN {complaint} END)"
+    if not (plainest := _plainest(text, type_, spelling)):
+        return parsed
+    # Outside a CASE, DuckDB would work out the repeated parts of the long way for every row.
+    return f"coalesce({plainest}, CASE WHEN {text} IS NOT NULL THEN {parsed} END)"
+
+
+def _plainest(text: str, type_: ColumnType, spelling: Spelling | None) -> str:
+    """Reads the form that most values have, at a fraction of the cost of all forms. NULL for the others."""
+    cast = f"TRY_{DUCKDB.cast(text, type_)}"
+    if type_.is_integer:
+        return f"CASE WHEN CAST({cast} AS VARCHAR) = {text} THEN {cast} END"
+    if type_.kind == "decimal":
+        mark = spelling.decimal_mark if spelling else "."
+        places = type_.scale if mark else min(type_.scale, 2)
+        fraction = rf"([{mark or '.'}]\d{{1,{places}}})?" if places else ""
+        dotted = f"replace({text}, ',', '.')" if mark == "," else text
+        return _if_like(text, rf"-?\d+{fraction}", f"TRY_{DUCKDB.cast(dotted, type_)}")
+    if type_.kind in ("date", "timestamp"):
+        return _if_like(text, r"\d{4}-\d\d-\d\d" + ("" if type_.kind == "date" else r"[ T]\d\d:\d\d:\d\d"), cast)
+    return ""
 
 
 def _parse(value: str, type_: ColumnType, zone: str, spelling: Spelling | None) -> str:
@@ -149,14 +198,15 @@ def _plain_number(value: str, type_: ColumnType) -> str:
         return f"coalesce({finite}, {_if_like(value, '(?i)[+-]?(nan|inf|infinity)', cast)})"
     digits = rf"[+-]?(\d+(\.\d{{0,{type_.scale}}}0*)?|\.\d{{0,{type_.scale}}}0*)"
     same = f"if(TRY_CAST({value} AS DOUBLE) = {cast}, {cast}, NULL)"
-    exponent = _if_like(value, r"[+-]?\d(\.\d{1,14})?[eE][+-]?\d+", same)
+    exponent = _if_like(value, r"[+-]?(\d(\.\d{1,14})?|\d{1,15})[eE][+-]?0*\d\d?", same)
     return f"coalesce({_if_like(value, digits, cast)}, {exponent})"
 
 
 def _moment(value: str, type_: ColumnType, zone: str, date_formats: tuple[str, ...]) -> str:
     walls = [_if_like(value, _ISO_WALL, f"TRY_CAST({value} AS TIMESTAMP)")]
     if date_formats:
-        formats = ", ".join(DUCKDB.literal(day + clock) for day in date_formats for clock in _CLOCK_FORMATS)
+        # Each format that is tried in vain costs more than one that fits, so those without a clock go first.
+        formats = ", ".join(DUCKDB.literal(day + clock) for clock in _CLOCK_FORMATS for day in date_formats)
         # %Y would read 24 as the year 24.
         year = ".*" if "%y" in date_formats[0] else r".*\d{4}.*"
         walls.append(_if_like(value, year, f"try_strptime({value}, [{formats}])"))
@@ -167,5 +217,5 @@ def _moment(value: str, type_: ColumnType, zone: str, date_formats: tuple[str, .
         return f"coalesce({instant}, timezone({DUCKDB.literal(zone)}, {wall}))"
     if type_.kind == "timestamp":
         return f"coalesce({wall}, timezone({DUCKDB.literal(zone)}, {instant}))"
-    day = _if_like(value, r"\d{4}-\d\d-\d\d", f"TRY_CAST({value} AS DATE)")
-    return f"coalesce({day}, CASE WHEN {wall} = CAST({wall} AS DATE) THEN CAST({wall} AS DATE) END)"
+    # By way of its text, the time is worked out once, and gives a date only at midnight.
+    return f"CAST(try_strptime(CAST({wall} AS VARCHAR), '%Y-%m-%d 00:00:00') AS DATE)"

@@ -1,71 +1,145 @@
-"""Finds a CSV file's header and separator, and evens out what DuckDB's reader would trip on."""
+"""Finds a CSV file's header and separator, and gives its rows in the one form that DuckDB can't misread."""
 
 import csv
+import io
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import chain, islice, repeat
+from typing import TextIO
 
 from loadsmith.errors import DataFault
 from loadsmith.sources.conversion import MAX_ROW_BYTES
-from loadsmith.sources.request import loose
+from loadsmith.sources.grids import Run, quoted
+from loadsmith.sources.headers import HEADER_WITHIN_ROWS, Header, best_header, looks_like_totals
+from loadsmith.sources.text_files import lines_of, too_long
 
-HEADER_WITHIN_LINES = 100
 _SEPARATORS = ",;\t|"
+_OPENED = r'"[^"]*+(?:""[^"]*+)*+'
+_BLOCK_CHARACTERS = 16 * 1024
+_LONGEST_HEADER = 100_000
 
 
 @dataclass(frozen=True)
-class Header:
-    line: int  # counted from 1
-    names: list[str]
+class CsvHeader(Header):
     separator: str
     is_spaced: bool  # a blank follows each separator, and is no part of the next value
 
 
-def find_header(lines: list[str], columns: Collection[str]) -> Header | None:
-    """The first of the lines that name the most of the columns. None if all are blank."""
-    wanted = set(map(loose, columns))
-    best, best_score = None, (-1, 0, 0)
-    for number, line in enumerate(lines, 1):
-        for separator in _SEPARATORS if line.strip() else "":
-            [names] = csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True)
-            if (score := (len(wanted.intersection(map(loose, names))), -number, len(names))) > best_score:
-                is_spaced = line.count(f"{separator} ") == line.count(separator) > 0
-                best, best_score = Header(number, [name.strip() for name in names], separator, is_spaced), score
-        if best_score[0] == len(wanted):
-            break
-    return best
+def find_header(text: TextIO, columns: Collection[str]) -> CsvHeader | None:
+    """None if all the lines are blank."""
+    filled = islice(
+        ((number, line) for number, line in enumerate(lines_of(text), 1) if line.strip()), HEADER_WITHIN_ROWS
+    )
+    return best_header((_as_header(*line, separator) for line in filled for separator in _SEPARATORS), columns)
 
 
-def even_rows(lines: Iterable[str], header: Header, file_name: str) -> Iterator[str]:
-    """The rows below the header, each ending in a line feed, with nothing but that on a blank line."""
-    separator = re.escape(header.separator)
-    quoted = rf'(?:^|(?<={separator})) *"(?:[^"]|"")*+'
-    closed, open_ = re.compile(f'{quoted}"'), re.compile(f"{quoted}$")
-    padding = re.compile(f'(?<={separator}) *("(?:[^"]|"")*+")|^("(?:[^"]|"")*+")|(?<={separator}) +')
-    last = ""
-    remaining = iter(lines)
-    for row in remaining:
-        if row.count('"') % 2 and open_.search(closed.sub("", row)):
-            row = _whole_row(row, remaining)
-        row = row.rstrip("\r\n")
-        if not row or row.isspace():
-            yield "\n"
-            continue
-        last = row if row.strip(header.separator) else last
-        yield (padding.sub(r"\1\2", row) if header.is_spaced else row) + "\n"
-    if re.match(rf"(?i){separator}*(grand )?totals?:?{separator}", last) and "" in last.split(header.separator):
-        raise DataFault(
-            f"{file_name} ends with a row of totals, which would count twice: {last[:100]}. "
-            "Remove that row. If it is data, put its first word in double quotes."
-        )
+def _as_header(number: int, line: str, separator: str) -> CsvHeader:
+    [names] = csv.reader([line[:_LONGEST_HEADER]], delimiter=separator, skipinitialspace=True)
+    is_spaced = line.count(f"{separator} ") == line.count(separator) > 0
+    return CsvHeader(number, [name.strip() for name in names], separator, is_spaced)
 
 
-def _whole_row(start: str, lines: Iterator[str]) -> str:
-    """A row whose quoted value runs over several lines."""
-    parts, size = [start], 0
-    for line in lines:
-        parts.append(line)
-        size += len(line)
-        if line.count('"') % 2 or size > MAX_ROW_BYTES:
-            break
-    return "".join(parts)
+class EvenRows:
+    """The filled rows below a header: each with the header's number of cells, and with quotes only around cells."""
+
+    def __init__(self, text: TextIO, header: CsvHeader, file_name: str) -> None:
+        self._text = text
+        self._block = io.StringIO()
+        self._number = 0  # of the last line that was read
+        self._header = header
+        self._file_name = file_name
+        self._width = len(header.names)
+        self._row_width: int | None = None
+        separator = re.escape(header.separator)
+        self._cell = re.compile(rf' *({_OPENED}") *(?={separator}|\Z)|(?! *")[^{separator}]*+')
+        self._open_cell = re.compile(rf" *{_OPENED}\Z")
+        even_cell = rf'(?>[^"{separator}]++|{_OPENED}"|)'
+        self._even = re.compile(separator.join([even_cell] * self._width))
+
+    def __iter__(self) -> Iterator[Run]:
+        separator, last = self._header.separator, ""
+        for number, rows in self._runs():
+            last = rows[-1]
+            yield number, rows
+        if looks_like_totals(last.split(separator)):
+            raise DataFault(
+                f"{self._file_name} ends with a row of totals, which would count twice: {last[:100]}. "
+                "Remove that row. If it is data, put its first word in double quotes."
+            )
+
+    def _runs(self) -> Iterator[Run]:
+        self._number = sum(1 for _ in islice(lines_of(self._text), self._header.row))
+        while block := self._text.read(_BLOCK_CHARACTERS) + self._text.readline(MAX_ROW_BYTES):
+            # Checking a whole block at once takes half the time, and most blocks need no more.
+            rows = block.replace("\r\n", "\n").removesuffix("\n").split("\n")
+            if self._are_even(rows):
+                yield self._number + 1, rows
+                self._number += len(rows)
+                continue
+            self._block = io.StringIO(block, newline="")
+            for line in self._block:
+                number = self._number = self._number + 1
+                if self._are_even(rows := [line.rstrip("\r\n")]):
+                    yield number, rows
+                elif cells := self._filled_cells(number, line):
+                    yield number, [self._header.separator.join(cells)]
+
+    def _are_even(self, rows: list[str]) -> bool:
+        """Whether they can all stay as they are."""
+        separator, joined = self._header.separator, "".join(rows)
+        if self._row_width != self._width or self._header.is_spaced or "\r" in joined:
+            return False
+        if not all(map(str.lstrip, rows, repeat(f'{separator} \t"'))):
+            return False
+        if '"' in joined:
+            return all(map(self._even.fullmatch, rows))
+        return set(map(str.count, rows, repeat(separator))) == {self._width - 1}
+
+    def _filled_cells(self, number: int, line: str) -> list[str]:
+        if len(line) >= MAX_ROW_BYTES:
+            raise too_long(f"{self._file_name}, line {number},")
+        cells = self._split(number, line)
+        if all(cell.strip() in ("", '""') for cell in cells):
+            return []
+        # A separator may end every row and not the header, or the reverse. On some rows only, it hints at a shift.
+        is_aligned = not any(cells[self._width :]) and not any(self._header.names[len(cells) :])
+        self._row_width = self._row_width or (len(cells) if is_aligned else self._width)
+        if len(cells) != self._row_width or not is_aligned:
+            above = f"the rows above have {self._row_width}" if is_aligned else f"the header has {self._width}"
+            raise DataFault(
+                f"{self._file_name}, line {number}, has {len(cells)} cells, but {above}: {line.strip()[:100]}. "
+                f"Mend that row. A value with {self._header.separator!r} in it needs double quotes."
+            )
+        return (cells + [""] * self._width)[: self._width]
+
+    def _split(self, number: int, text: str) -> list[str]:
+        """The cells of the row that starts with this line, each as it is to be written."""
+        cells: list[str] = []
+        start, end, size = 0, len(text.rstrip("\r\n")), len(text)
+        while start <= end:
+            if cell := self._cell.match(text, start, end):
+                bare = cell[0].lstrip(" ") if self._header.is_spaced and cells else cell[0]
+                cells.append(cell[1] or (quoted(bare) if '"' in bare else bare))
+                start = cell.end() + 1
+            elif self._open_cell.match(text, start) and (more := self._up_to_closing_quote(MAX_ROW_BYTES - size)):
+                text = text[start:] + more
+                start, end, size = 0, len(text.rstrip("\r\n")), size + len(more)
+            else:
+                raise DataFault(
+                    f"{self._file_name}, line {number}, has a quote that doesn't close at the end of its cell: "
+                    f'{text[start : start + 100].strip()}. Close it there, and write a quote within quotes as "".'
+                )
+        return cells
+
+    def _up_to_closing_quote(self, room: int) -> str:
+        """The further lines of a quoted value. Empty if it doesn't end within the room that its row has left."""
+        parts = []
+        for line in chain(self._block, lines_of(self._text)):
+            self._number += 1
+            parts.append(line)
+            if (room := room - len(line)) < 0:
+                break
+            if '"' in line.replace('""', ""):
+                return "".join(parts)
+        return ""

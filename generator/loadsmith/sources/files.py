@@ -1,71 +1,86 @@
-"""Reads the CSV and Parquet files of a folder."""
+"""Reads the files of a folder that match an extract's pattern: all of them, or those not loaded yet."""
 
 import hashlib
-import shutil
-from pathlib import Path
-from tempfile import mkdtemp
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path, PurePosixPath
 
 from loadsmith.bundle.environment import expand
-from loadsmith.errors import LoadsmithError, Unavailable, Unreachable
-from loadsmith.sources.conversion import DUCKDB, file_literal, local_rows
-from loadsmith.sources.csv_files import csv_select
-from loadsmith.sources.duckdb import typed_select
+from loadsmith.errors import Unavailable, UsageError
+from loadsmith.sources.folders import Folder, LocalFolder, SourceFile
+from loadsmith.sources.formats import read_files
 from loadsmith.sources.request import Extraction, LoadedFile, Request
-from loadsmith.warehouses.duckdb.driver import Connection, connect
 
-_NOT_READ = (".json", ".jsonl", ".ndjson", ".xls", ".xlsx", ".zip", ".gz")
+_COPIES_AT_ONCE = 8
 
 
 def read_folder(root: Path, written: str, request: Request) -> Extraction:
     """Reads the folder of a connection, given as the settings have it."""
-    return read(root / expand(written), request)
-
-
-def read(folder: Path, request: Request) -> Extraction:
-    pattern = request.plan.file
-    if not folder.is_dir():
-        raise Unreachable(f"The folder {folder} does not exist. Check the connection {request.plan.connection}.")
+    folder = _folder(root, expand(written), request.plan.connection)
     # Editors and spreadsheets leave their lock files beside the real ones.
-    files = sorted(file for file in folder.glob(pattern) if file.is_file() and file.name[0] not in ".~")
-    if request.loaded_files is not None:
-        return _read_new(folder, files, request)
-    if not files and not request.plan.allow_empty:
+    stamps = {
+        name: stamp
+        for name, stamp in sorted(folder.stamps(_pattern(request.plan.file)).items())
+        if not name.rpartition("/")[2].startswith((".", "~"))
+    }
+    if (loaded := request.loaded_files) is not None:
+        changed = [name for name, stamp in stamps.items() if name not in loaded or loaded[name].stamp != stamp]
+        copies = dict(_copies(folder, changed, request))
+        new = [
+            file for file, seen in copies.items() if file.name not in loaded or loaded[file.name].digest != seen.digest
+        ]
+        return Extraction(*read_files(new, request), {file.name: seen for file, seen in copies.items()})
+    if not stamps and not request.plan.allow_empty:
         raise Unavailable(
-            f"No file matches {pattern} in {folder}. Deliver the file, or set allow_empty: true if it may be missing."
+            f"No file matches {request.plan.file} in {folder}. "
+            "Deliver the file, or set allow_empty: true if it may be missing."
         )
-    with connect("UTC") as connection:
-        selects = [_select(connection, file, request) for file in files]
-    names = list(dict.fromkeys(name for _, header in selects for name in header))
-    return Extraction(local_rows(request, [select for select, _ in selects if select]), names)
+    if isinstance(folder, LocalFolder):
+        files = [SourceFile(name, folder.path / name) for name in stamps]
+    else:
+        files = [file for file, _ in _copies(folder, list(stamps), request)]
+    return Extraction(*read_files(files, request))
 
 
-def _read_new(folder: Path, files: list[Path], request: Request) -> Extraction:
-    seen, selects, names = {}, [], []
-    with connect("UTC") as connection:
-        for file in files:
-            name, status = file.relative_to(folder).as_posix(), file.stat()
-            stamp, known = f"{status.st_size} {status.st_mtime_ns}", (request.loaded_files or {}).get(name)
-            if known and known.stamp == stamp:
-                continue
-            # The digest and the rows both come from a copy, which nobody else writes to.
-            copy = shutil.copyfile(file, Path(mkdtemp(dir=request.scratch), file.name))
-            with copy.open("rb") as stream:
-                seen[name] = LoadedFile(stamp, hashlib.file_digest(stream, "sha256").hexdigest())
-            if not known or known.digest != seen[name].digest:
-                select, header = _select(connection, copy, request)
-                selects += [f"SELECT *, {DUCKDB.literal(name)} FROM ({select})"] if select else []
-                names += header
-    return Extraction(local_rows(request, selects), list(dict.fromkeys(names)), seen)
+def _folder(root: Path, place: str, connection: str) -> Folder:
+    scheme, is_url, _ = place.partition("://")
+    if not is_url:
+        return LocalFolder(root / place, connection)
+    if scheme == "s3":
+        from loadsmith.sources.s3 import S3Folder
+
+        return S3Folder(place, connection)
+    if scheme == "gs":
+        from loadsmith.sources.gcs import GcsFolder
+
+        return GcsFolder(place, connection)
+    raise UsageError(
+        f"The connection {connection} has its files at {scheme}://, which Loadsmith can't read. "
+        "Give a local folder, s3://bucket/prefix or gs://bucket/prefix."
+    )
 
 
-def _select(connection: Connection, file: Path, request: Request) -> tuple[str, list[str]]:
-    suffix = file.suffix.lower()
-    if suffix in _NOT_READ:
-        raise LoadsmithError(f"{file} is neither CSV nor Parquet. Save it as one of those.")
-    try:
-        if suffix in (".parquet", ".pq"):
-            relation = f"read_parquet({file_literal(file)}, hive_partitioning = false) AS s"
-            return typed_select(connection, relation, file.name, request)
-        return csv_select(connection, file, request)
-    except OSError as error:
-        raise Unavailable(f"{file} can't be read: {error.strerror}.") from error
+def _pattern(written: str) -> str:
+    pattern = PurePosixPath(written)
+    if not pattern.parts or pattern.is_absolute() or any("**" in step != "**" for step in pattern.parts):
+        raise UsageError(
+            f"The file pattern {written} can't be used. Start it within the connection's folder, "
+            "and let ** stand alone between slashes, as in **/*.csv."
+        )
+    return str(pattern / "*" if pattern.name == "**" else pattern)
+
+
+def _copies(folder: Folder, names: list[str], request: Request) -> Iterator[tuple[SourceFile, LoadedFile]]:
+    """Nobody else writes to a copy, so its digest and its rows are of the same bytes."""
+
+    def copy(number: int, name: str) -> tuple[SourceFile, LoadedFile]:
+        # An object's name may be anything, such as ../x, so it is no part of the path.
+        target = request.scratch / f"copy-{number}"
+        stamp = folder.copy(name, target)
+        with target.open("rb") as stream:
+            return SourceFile(name, target), LoadedFile(stamp, hashlib.file_digest(stream, "sha256").hexdigest())
+
+    with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
+        for count, copied in enumerate(pool.map(copy, range(len(names)), names), 1):
+            request.progress(f"{count:,} of {len(names):,} files fetched")
+            yield copied

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 from loadsmith.bundle.plan import ExtractPlan
@@ -49,6 +50,7 @@ class Extraction:
     files: dict[str, LoadedFile] = field(default_factory=dict)  # what to add to the request's loaded_files
 
 
+@lru_cache(maxsize=4096)
 def loose(name: str) -> str:
     """A column's name without its letter case, or the difference between spaces and underscores."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
