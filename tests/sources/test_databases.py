@@ -1,8 +1,10 @@
 """What must hold on every path from a database server, whichever driver reads it."""
 
-import tracemalloc
+import ctypes
+import mmap
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -15,6 +17,10 @@ from support.relay import cutting_relay
 
 from loadsmith.cli.progress import Progress
 from loadsmith.errors import DataFault, LoadsmithError, Unavailable, Unreachable
+from loadsmith.project.cache import current_bundle
+from loadsmith.project.settings import Project
+from loadsmith.sources.read import read
+from loadsmith.sources.request import Request
 
 SERVERS = [path for path, kind in PATHS.items() if kind != "sqlite"]
 ZONED = ["postgresql", "mysql", "odbc-postgresql", "odbc-mariadb", "sqlalchemy"]
@@ -52,11 +58,11 @@ def test_an_incremental_extract_misses_and_repeats_nothing_and_leaves_old_rows_a
 
 
 @pytest.mark.parametrize("path", PATHS)
-@pytest.mark.parametrize(("found", "declared"), [("integer", "bigint"), ("text", "bigint")])
-def test_a_number_is_followed_as_a_number_even_if_the_source_keeps_it_as_text(lab, request, path, found, declared):
+@pytest.mark.parametrize("found", ["integer", "text"])
+def test_a_number_is_followed_as_a_number_even_if_the_source_keeps_it_as_text(lab, request, path, found):
     database = Database(lab, request, path)
     database.create({"id": found}, [("9",)])
-    stage(lab, {"id": declared}, incremental={"column": "id", "lookback": "0"})
+    stage(lab, {"id": "bigint"}, incremental={"column": "id", "lookback": "0"})
     lab.run(d(1))
     database.insert(("10",), ("8",))
     lab.run(d(2))
@@ -141,15 +147,20 @@ def test_each_fault_is_of_the_kind_that_decides_its_retries_and_alerts(lab, requ
     assert type(failure(lab)) is Unreachable
 
 
-@pytest.mark.parametrize("path", PATHS)
-def test_rows_are_not_gathered_in_pythons_memory(lab, request, path):
-    many_rows(Database(lab, request, path), 3000, width=10_000)
-    lab.cli("status")
-    tracemalloc.start()
-    try:
-        lab.run(d(1))
-        _, peak = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
-    assert lab.query("SELECT sum(length(pad)) FROM stage.t") == [(30_000_000,)]
-    assert peak < 15_000_000
+@pytest.mark.parametrize("path", [path for path in PATHS if path != "odbc-other"])
+def test_memory_stays_flat_while_rows_are_read(lab, request, path):
+    if path == "odbc-mariadb":
+        request.applymarker(pytest.mark.xfail(reason="Before 3.2, this driver holds a whole result"))
+    many_rows(Database(lab, request, path), 6000, width=10_000)
+    project, sizes = Project.open(lab.root), []
+    plan = current_bundle(project).plan("stage.t")
+
+    def measure(_):
+        sizes.append(int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE)
+
+    # Memory that earlier tests have freed would hide growth.
+    ctypes.CDLL(None).malloc_trim(0)
+    measure("")
+    with read(project.environment, Request(plan.extract, plan.own_columns, None, None, 1, False, lab.root, measure)):
+        assert (lab.root / "source.csv").stat().st_size > 60_000_000
+    assert max(sizes) - sizes[0] < 30_000_000

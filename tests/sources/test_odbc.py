@@ -140,3 +140,12 @@ def test_what_a_driver_would_change_in_an_unknown_database_is_refused(lab, reque
     for name, (_, _, declared, why) in zip(found, columns, strict=True):
         stage(lab, {name: declared})
         assert f"column {name}, can't be read exactly: {why}" in str(failure(lab))
+
+
+def test_postgresqls_ansi_driver_loses_no_character(lab, request):
+    database = Database(lab, request, "odbc-postgresql")
+    database.create({"määrä": "text"}, [("東京 🙂",)])
+    lab.connect(crm={"odbc": database.connection()["odbc"].replace("Unicode", "ANSI")})
+    stage(lab, {"määrä": "text"})
+    lab.run(d(1))
+    assert lab.rows("stage.t", "määrä") == [("東京 🙂",)]

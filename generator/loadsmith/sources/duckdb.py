@@ -9,6 +9,7 @@ from loadsmith.model.types import known_type
 from loadsmith.sources.conversion import DUCKDB, Supplied, converted, file_literal, local_rows
 from loadsmith.sources.relations import existing_file, origin_of, source_relation
 from loadsmith.sources.request import Extraction, Request, match_columns
+from loadsmith.sources.spool import NUL_COMPLAINT
 from loadsmith.warehouses.connection import LocalRows
 from loadsmith.warehouses.duckdb.driver import Connection, connect, streaming
 
@@ -19,9 +20,21 @@ def read(url: Url, root: Path, request: Request) -> Iterator[Extraction]:
     with connect(request.plan.zone, existing_file(url, root, request), read_only=True) as connection:
         select, names = typed_select(connection, source_relation(request, DUCKDB), origin_of(request), request)
         with streaming(connection, len(request.columns)):
-            connection.execute(f"COPY ({local_rows(request, [select]).select}) TO {DUCKDB.literal(str(file))}")
+            connection.execute(
+                f"COPY ({local_rows(request, [_without_nul(select, request)]).select}) TO {DUCKDB.literal(str(file))}"
+            )
     rows = f"SELECT * FROM read_parquet({file_literal(file)}, hive_partitioning = false)"
     yield Extraction(LocalRows(rows, request.scratch), names)
+
+
+def _without_nul(select: str, request: Request) -> str:
+    """DuckDB's text may hold NUL, which another warehouse would refuse without naming the column."""
+    values = []
+    for name, type_ in request.types.items():
+        column, complaint = DUCKDB.quote(name), DUCKDB.literal(f"{origin_of(request)}, column {name}: {NUL_COMPLAINT}")
+        checked = f"if(contains({column}, chr(0)), error({complaint}), {column}) AS {column}"
+        values.append(checked if type_.family == "text" else column)
+    return f"SELECT {', '.join(values)} FROM ({select})"
 
 
 def typed_select(connection: Connection, relation: str, origin: str, request: Request) -> tuple[str, list[str]]:

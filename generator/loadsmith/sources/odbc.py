@@ -61,10 +61,7 @@ def read(address: OdbcString, root: Path, request: Request) -> Iterator[Extracti
     connection = _connect(address, request.plan.connection)
     try:
         engine = engine_for(product := connection.getinfo(pyodbc.SQL_DBMS_NAME), _Odbc(connection), request)
-        if product == "SQLite":
-            # Its driver would drop the bytes that are not UTF-8.
-            for text_type in (pyodbc.SQL_VARCHAR, pyodbc.SQL_LONGVARCHAR, pyodbc.SQL_WVARCHAR, pyodbc.SQL_WLONGVARCHAR):
-                connection.add_output_converter(text_type, lambda raw: None if raw is None else unchecked_text(raw))
+        _choose_decoding(connection, product)
         if isinstance(engine, GenericEngine) and connection.getinfo(pyodbc.SQL_TXN_CAPABLE):
             connection.autocommit = False
         extraction = extract(engine, request)
@@ -103,6 +100,15 @@ def _connect(address: OdbcString, name: str) -> pyodbc.Connection:
             mend = f"On Debian or Ubuntu, run: apt-get install {package}" if package else "Install its driver."
             mend = f"The drivers here are: {', '.join(pyodbc.drivers()) or 'none'}. {mend}"
         raise UsageError(f"The connection {name} can't be opened: {message}. {mend}") from None
+
+
+def _choose_decoding(connection: pyodbc.Connection, product: str) -> None:
+    """pyodbc asks for UTF-16, which PostgreSQL's ANSI driver refuses and SQLite's makes by dropping bad bytes."""
+    if product == "PostgreSQL":
+        connection.setdecoding(pyodbc.SQL_CHAR, "utf-8", pyodbc.SQL_CHAR)
+    elif product == "SQLite":
+        for text_type in (pyodbc.SQL_VARCHAR, pyodbc.SQL_LONGVARCHAR, pyodbc.SQL_WVARCHAR, pyodbc.SQL_WLONGVARCHAR):
+            connection.add_output_converter(text_type, lambda raw: None if raw is None else unchecked_text(raw))
 
 
 def _told(error: pyodbc.Error) -> tuple[str, str]:

@@ -7,10 +7,14 @@ from pathlib import Path
 from loadsmith.bundle.environment import Url
 from loadsmith.model.types import TEXT, ColumnType, known_type
 from loadsmith.sources.conversion import DUCKDB, Supplied, converted, local_rows, read_csv
+from loadsmith.sources.engines.postgres import as_text
 from loadsmith.sources.relations import origin_of, source_relation
 from loadsmith.sources.request import Extraction, Request, match_columns
 from loadsmith.warehouses.connection import BinaryCopy
 from loadsmith.warehouses.postgres.driver import POSTGRES, Connection, connect, copy_out, explained
+
+# DuckDB's reader would drop an era, and refuse a NaN without naming its column. Where one may be, the text is checked.
+_MISREAD = {b" BC": "moment", b"NaN": "decimal"}
 
 
 @contextmanager
@@ -25,8 +29,9 @@ def read(url: Url, root: Path, request: Request) -> Iterator[Extraction]:
             declared, found = request.types[name], source_types[position]
             value = f"s.{POSTGRES.quote(names[position])}"
             # What is not known to fit travels as text, and is checked as it is converted.
-            carried[name] = declared if found and declared.holds(found) else TEXT
-            values[name] = POSTGRES.cast(value, carried[name])
+            fits = found and declared.holds(found)
+            carried[name] = declared if fits else TEXT
+            values[name] = POSTGRES.cast(value, declared) if fits else as_text(value, declared)
             if name == request.plan.cursor and (not found or found.family == declared.family):
                 is_new = request.is_new(POSTGRES, value)
         listed = ", ".join(values.values())
@@ -39,10 +44,13 @@ def read(url: Url, root: Path, request: Request) -> Iterator[Extraction]:
         file = request.scratch / "source.csv"
         # The last value keeps a row of one NULL from being an empty line.
         select = f"SELECT {listed}, 0 FROM {relation} WHERE {is_new}"
+        # DuckDB's reader would take PostgreSQL's hex for the bytes themselves.
+        checked = {"binary"}
         with file.open("wb") as spool:
-            spool.writelines(_copy(connection, url, select, "csv", request))
-    # DuckDB's reader would take PostgreSQL's hex for the bytes themselves.
-    read_as = [TEXT if type_.kind == "binary" else type_ for type_ in carried.values()]
+            for chunk in _copy(connection, url, select, "csv", request):
+                checked.update(kind for sign, kind in _MISREAD.items() if sign in chunk)
+                spool.write(chunk)
+    read_as = [TEXT if checked & {type_.kind, type_.family} else type_ for type_ in carried.values()]
     supplied = {name: Supplied(f"c{position}", read_as[position]) for position, name in enumerate(carried)}
     rows = read_csv(file, [DUCKDB.type_name(type_) for type_ in (*read_as, TEXT)], new_line="\\n")
     yield Extraction(local_rows(request, [converted(request, rows, supplied, origin_of(request))]), names)

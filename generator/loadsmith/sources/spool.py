@@ -17,6 +17,9 @@ END = ",~"
 # Stands for a text with a NUL in it, where the database or its driver would end the text there.
 HAS_NUL = "nul-5c1f0a7e93d84b26"
 
+_MEND = "Mend it in the source or in the extract's sql, or cast it to binary there."
+NUL_COMPLAINT = f"a value holds the character NUL, which text can't. {_MEND}"
+
 _is_whole = methodcaller("endswith", END)
 _VALUE = re.compile(r"(?:'[^']*')+|NULL")
 _NOT_UTF8 = re.compile("[\ud800-\udfff]")
@@ -52,7 +55,6 @@ def spool(chunks: Iterable[Sequence[str]], request: Request) -> str:
 
 def _fault(lines: Sequence[str], request: Request) -> DataFault:
     """Names the first column whose value can't be carried."""
-    mend = "Mend it in the source or in the extract's sql, or cast it to binary there."
     for line in lines:
         position = 0
         for name in request.types:
@@ -60,8 +62,8 @@ def _fault(lines: Sequence[str], request: Request) -> DataFault:
             if not value or not (line.startswith(",", value.end()) and (_is_whole(line) or line[value.end() + 1 :])):
                 return DataFault(f"{place}: the driver has cut a value short. Raise its limit on the size of text.")
             if "\0" in value[0] or HAS_NUL in value[0]:
-                return DataFault(f"{place}: a value holds the character NUL, which text can't. {mend}")
+                return DataFault(f"{place}: {NUL_COMPLAINT}")
             if _NOT_UTF8.search(value[0]):
-                return DataFault(f"{place}: a value is not valid Unicode text. {mend}")
+                return DataFault(f"{place}: a value is not valid Unicode text. {_MEND}")
             position = value.end() + 1
     return DataFault(f"{origin_of(request)}: the driver has cut a row short. Raise its limit on the size of text.")

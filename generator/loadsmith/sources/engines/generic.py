@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from loadsmith.errors import LoadsmithError
+from loadsmith.errors import DataFault, LoadsmithError
 from loadsmith.sources.driver import MOMENTS, Field, chunks
 from loadsmith.sources.engines.engine import Engine
 from loadsmith.sources.relations import origin_of
@@ -34,9 +34,16 @@ class GenericEngine(Engine):
                 raise self._refusal(name, "its driver cuts times off at microseconds")
             if field.kind == "time" and field.scale:
                 raise self._refusal(name, "ODBC drops the fractions of a time's seconds")
-        for chunk in chunks(self.open(f"SELECT {', '.join(map(self.column, fields.values()))} FROM {rows}")):
-            columns = map(self._written, fields, zip(*chunk, strict=True))
-            yield [",".join(values) + END for values in zip(*columns, strict=True)]
+        select = f"SELECT {', '.join(map(self.column, fields.values()))} FROM {rows}"
+        try:
+            for chunk in chunks(self.open(select)):
+                columns = map(self._written, fields, zip(*chunk, strict=True))
+                yield [",".join(values) + END for values in zip(*columns, strict=True)]
+        except (ValueError, OverflowError) as error:
+            raise DataFault(
+                f"{origin_of(self.request)} has a value that its driver can't give to Python: {error}. "
+                "Mend the value, or cast its column to text in the extract's sql."
+            ) from None
 
     def _written(self, name: str, values: Sequence[object]) -> Iterable[str]:
         examples = dict(zip(map(type, values), values, strict=True))

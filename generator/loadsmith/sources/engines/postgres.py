@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import date, datetime
 
 from loadsmith.model.types import ColumnType
-from loadsmith.sources.driver import Cursor, Driver, Field, Row
+from loadsmith.sources.driver import NUMBERS, Cursor, Driver, Field, Row
 from loadsmith.sources.engines.engine import WritingEngine
 from loadsmith.sources.spool import END
 from loadsmith.warehouses.dialect import Value
@@ -12,6 +12,15 @@ from loadsmith.warehouses.postgres.dialect import PostgresDialect
 from loadsmith.warehouses.postgres.settings import set_session
 
 _POSTGRES = PostgresDialect()
+
+
+def as_text(column: str, declared: ColumnType) -> str:
+    """A value of any type as the text from which to convert it."""
+    if declared.family != "number":
+        return f"CAST({column} AS TEXT)"
+    # The bits 101 must not pass for a hundred and one.
+    is_bits = f"pg_typeof({column}) IN (CAST('bit' AS regtype), CAST('varbit' AS regtype))"
+    return f"CASE WHEN {is_bits} THEN 'B' ELSE '' END || CAST({column} AS TEXT)"
 
 
 class _ServerCursor:
@@ -41,7 +50,8 @@ class PostgresEngine(WritingEngine):
         return self.instant(since)
 
     def text(self, field: Field, declared: ColumnType) -> str:
-        return f"CAST({self.column(field)} AS TEXT)"
+        column = self.column(field)
+        return f"CAST({column} AS TEXT)" if field.kind in NUMBERS else as_text(column, declared)
 
     def line(self, texts: Sequence[tuple[str, str]]) -> str:
         quoted = ", ".join(f"'''' || replace({text}, '''', '''''') || ''''" for _, text in texts)
