@@ -35,7 +35,7 @@ def loadsmith(*arguments, expect=0):
             status = end.code
     output = printed.getvalue()
     assert "Unexpected" not in output, output
-    assert status == expect, output
+    assert status == expect or expect is None, output
     return output
 
 
