@@ -13,6 +13,9 @@ from support.databases import PATHS, Database, as_text, quoted
 from support.lab import CRM, Lab, d
 
 SOURCES = [*PATHS, "duckdb", "csv", "parquet"]
+# These share SQLite's spool, and with it their way into PostgreSQL.
+DRIVERS = [path for path in PATHS if path not in ("postgresql", "sqlite")]
+ROUTES = [(dw, kind) for dw in ("duckdb", "postgresql") for kind in SOURCES if dw == "duckdb" or kind not in DRIVERS]
 # What Loadsmith refuses from a database that it doesn't know, and so is read as its error advises.
 CAST_TO_TEXT = {"odbc-other": ("time", "timestamptz"), "sqlalchemy": ("json",)}
 VALUES = {
@@ -60,8 +63,10 @@ def model(lab, extract, columns, *entities):
     lab.model(CRM, f"entities: {json.dumps([stage, *entities], ensure_ascii=False)}")
 
 
-@pytest.mark.parametrize("incremental", [False, True])
-@pytest.mark.parametrize("kind", SOURCES)
+@pytest.mark.parametrize(
+    ("kind", "incremental"),
+    [(kind, False) for kind in SOURCES] + [(kind, True) for kind in SOURCES if kind not in DRIVERS],
+)
 def test_values_of_every_type_arrive_exactly(dw, request, kind, incremental):
     columns = {"id": "integer"} | {f"c{number}": type_ for number, type_ in enumerate(VALUES)}
     rows = [(n, *(values[n] if n < len(values) else None for values in VALUES.values())) for n in range(6)]
@@ -82,7 +87,7 @@ def test_values_of_every_type_arrive_exactly(dw, request, kind, incremental):
     assert comparable(dw.query(f"SELECT {listed} FROM dw.t ORDER BY id")) == comparable(rows)
 
 
-@pytest.mark.parametrize("kind", SOURCES)
+@pytest.mark.parametrize(("dw", "kind"), ROUTES, indirect=["dw"])
 def test_a_value_that_does_not_fit_fails_and_is_named(dw, request, kind):
     misfits = [
         ("text", "abcdef", "varchar(5)"),
@@ -110,7 +115,7 @@ def test_a_mapped_value_is_never_cut_or_rounded(dw, expression, type_, shown):
     assert f"x does not fit {type_} exactly: {shown}" in dw.run(d(1), expect=1)
 
 
-@pytest.mark.parametrize("kind", SOURCES)
+@pytest.mark.parametrize(("dw", "kind"), ROUTES, indirect=["dw"])
 def test_x8_awkward_column_names_work(dw, request, kind):
     columns = {"order": "integer", "Group By": "text", "määrä": "integer", 'a"b': "text"}
     extract = make_source(dw, request, kind, columns, [(1, "x", 2, "y")])

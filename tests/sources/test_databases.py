@@ -1,4 +1,4 @@
-"""What must hold on every path from a database server, whichever driver reads it."""
+"""What must hold on every path from a database, whichever driver reads it."""
 
 import ctypes
 import mmap
@@ -69,8 +69,10 @@ def test_a_number_is_followed_as_a_number_even_if_the_source_keeps_it_as_text(la
     assert lab.rows("stage.t", "id") == [(10,), (9,)]
 
 
-@pytest.mark.parametrize("zone", [KNOWN_ZONE, "America/Los_Angeles"])
-@pytest.mark.parametrize("path", ZONED)
+@pytest.mark.parametrize(
+    ("path", "zone"),
+    [*((path, "America/Los_Angeles") for path in ZONED), ("mysql", KNOWN_ZONE), ("odbc-mariadb", KNOWN_ZONE)],
+)
 def test_instants_are_kept_in_any_zone_and_through_a_repeated_hour(lab, request, path, zone):
     database = Database(lab, request, path)
     database.create({"stamp": "timestamptz", "wall": "timestamp"}, [(TWICE[0], at(1, 12))])

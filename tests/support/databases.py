@@ -4,6 +4,7 @@ import json
 import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -65,16 +66,26 @@ def odbc_driver(database):
     return ODBC_DRIVERS[database]
 
 
+@cache
+def _postgres_database(server):
+    """Emptying one is much quicker than making another."""
+    return server.new_database().rpartition("/")[2]
+
+
 class Database:
-    """A new, empty database, which becomes the lab's connection crm."""
+    """An empty database, which becomes the lab's connection crm."""
 
     def __init__(self, lab, request, path):
         self.lab, self.path, self.kind = lab, path, PATHS[path]
         if self.kind == "sqlite":
             self.name = str(lab.root / "crm.db")
+        elif self.kind == "mariadb":
+            self.server = request.getfixturevalue("mariadb_server")
+            self.name = self.server.new_database()
         else:
-            self.server = request.getfixturevalue("postgres_server" if self.kind == "postgresql" else "mariadb_server")
-            self.name = self.server.new_database().rpartition("/")[2]
+            self.server = request.getfixturevalue("postgres_server")
+            self.name = _postgres_database(self.server)
+            self.execute(f"DROP SCHEMA public CASCADE; CREATE SCHEMA public; ALTER DATABASE {self.name} RESET ALL")
         if path == "odbc-other":
             request.getfixturevalue("monkeypatch").delitem(ENGINES, "postgresql")
         lab.connect(crm=self.connection())
@@ -106,7 +117,7 @@ class Database:
         if self.kind == "mariadb":
             self.execute(f"GRANT SELECT ON {name}.* TO {name}@'127.0.0.1' IDENTIFIED BY '{password}'")
             return
-        self.execute(f"CREATE USER {name} PASSWORD '{password}' IN ROLE pg_read_all_data")
+        self.execute(f"DROP USER IF EXISTS {name}; CREATE USER {name} PASSWORD '{password}' IN ROLE pg_read_all_data")
         rules = Path(self.execute("SHOW hba_file")[0][0])
         rules.write_text(f"host all {name} 127.0.0.1/32 scram-sha-256\n{rules.read_text()}")
         self.execute("SELECT pg_reload_conf(), pg_sleep(0.1)")
