@@ -67,6 +67,19 @@ def test_thousands_of_files_of_several_layouts_make_one_extract(lab):
     assert rows == [(number, "a", name) for number, name in enumerate(names)]
 
 
+def test_numbers_as_accountants_and_east_asian_keyboards_write_them(lab):
+    content = 'x\n"(1,234.50)"\n0.25-\n\u22123\n\uff11\uff12\uff0e\uff15\n'
+    assert rows_in(lab, "t.csv", content, {"x": "decimal(8,2)"}) == [(-1234.5,), (-3,), (-0.25,), (12.5,)]
+    assert rows_in(lab, "t.csv", "x;y\n0,25-;\n(1,250);", {"x": "double"}) == [(-1.25,), (-0.25,)]
+    for doubtful in ("(-1)", "-1-", "1-2", "()", "-", "(1", "$1"):
+        assert f"'{doubtful}' does not fit" in refusal(lab, "t.csv", f"x\n{doubtful}", {"x": "decimal(8,2)"})
+
+
+def test_a_name_may_be_wrapped_in_its_cell_or_have_its_accents_apart(lab):
+    content = '"A title\n\n"Valid\r\nOn",ma\u0308a\u0308ra\u0308\n\na,1\n'
+    assert rows_in(lab, "t.csv", content, {"valid_on": "text", "määrä": "integer"}) == [("a", 1)]
+
+
 def test_each_file_has_its_own_spelling(lab):
     lab.write("drop/a.csv", "id;x\n1;1,5\n2;1,250\n")
     lab.write("drop/b.csv", "id;x\n3;1.5\n4;1,250\n")

@@ -6,6 +6,8 @@ from decimal import Decimal
 import pytest
 from support.folders import extract, refusal, rows_in
 
+from loadsmith.errors import LoadsmithError
+
 
 def test_numbers_keep_their_digits_whatever_the_files_spelling(lab):
     line = '{"a": 12345678901234567890.123456789, "b": 1.10, "c": 1.234, "d": "1.234,5", "e": 1.5e3}'
@@ -40,6 +42,13 @@ def test_a_key_may_be_absent_from_a_file_but_not_from_all(lab):
     lab.write("drop/c.jsonl", '{"id": 3, "coupon": null}')
     assert extract(lab.root, "*", columns)[0] == [(1, None), (2, None), (3, None)]
     assert extract(lab.root, "empty.jsonl", columns)[0] == []
+
+
+def test_a_file_with_none_of_the_columns_is_refused(lab):
+    lab.write("drop/a.jsonl", '{"id": 1}')
+    lab.write("drop/manifest.json", '{"files": 1}')
+    with pytest.raises(LoadsmithError, match=r"manifest\.json has no column id"):
+        extract(lab.root, "*", {"id": "integer"})
 
 
 FAULTS = {

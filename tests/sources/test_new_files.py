@@ -1,9 +1,14 @@
 """Only the files that have not been loaded yet."""
 
 import hashlib
+import itertools
 import os
+import threading
+from contextlib import suppress
 
 from support.folders import extract
+
+from loadsmith.errors import Unavailable
 
 
 def new_rows(lab, loaded):
@@ -46,3 +51,25 @@ def test_a_file_with_the_same_stamp_is_not_opened(lab):
 def test_an_empty_folder_is_no_error(lab):
     (lab.root / "drop").mkdir()
     assert new_rows(lab, {}) == ([], {})
+
+
+def test_a_file_that_is_rewritten_meanwhile_gives_the_digest_of_its_rows_or_nothing(lab):
+    versions = {number: b"id\n" + f"{number}\n".encode() * 20_000 for number in (1, 2)}
+    file, is_done = lab.write("drop/a.csv", versions[1]), threading.Event()
+
+    def rewrite():
+        for content in itertools.cycle(versions.values()):
+            with file.open("r+b", buffering=0) as stream:
+                stream.write(content)
+            if is_done.wait(0.02):
+                return
+
+    (writer := threading.Thread(target=rewrite)).start()
+    try:
+        for _ in range(4):
+            with suppress(Unavailable):
+                rows, files = new_rows(lab, {})
+                assert len(set(rows)) > 1 or files["a.csv"].digest == hashlib.sha256(versions[rows[0][0]]).hexdigest()
+    finally:
+        is_done.set()
+        writer.join()

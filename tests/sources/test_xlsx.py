@@ -57,6 +57,7 @@ def test_what_is_around_the_table_is_left_out(lab):
         (True, "boolean", True),
         (date(1900, 2, 28), "date", date(1900, 2, 28)),
         (date(2026, 3, 1), "text", "2026-03-01"),
+        (20260301, "date", date(2026, 3, 1)),
         ("25/03/2026", "date", date(2026, 3, 25)),
         (datetime(2026, 3, 1, 10, 20, 30, 456000), "timestamp", datetime(2026, 3, 1, 10, 20, 30, 456000)),
         ((46082.99999999999, 22), "timestamp", datetime(2026, 3, 2)),
@@ -79,7 +80,7 @@ def test_a_cell_reads_as_excel_shows_it(lab, cell, type_, value):
         (4111111111111111, "text", "4111111111111111 has more than the 15 digits"),
         ((1.005, "0.00"), "decimal(12,2)", "'1.005' does not fit"),
         ((1234, "00000-0000"), "text", "it holds 1234, but shows it in the format 00000-0000"),
-        (46082, "date", "'46082' does not fit"),
+        (46082, "date", "it holds the plain number 46082"),
         (date(2026, 3, 1), "integer", "'2026-03-01' does not fit"),
         ((60, "d/m/yy"), "date", "it is formatted as a date or time, but 60 is not one"),
         ((1e9, "d/m/yy"), "date", "it is formatted as a date or time, but 1e+09 is not one"),
@@ -121,6 +122,11 @@ def test_text_in_several_fonts_is_whole_and_many_rows_are_all_read(lab, is_inlin
     runs = '<r><t>n00</t></r><r><rPr><b/></rPr><t>07</t></r><rPh sb="0" eb="1"><t>aid</t></rPh>'
     content = rewritten(content, lambda _, xml: xml.replace("<t>n0007</t>", runs))
     assert read(lab, content) == list(map(tuple, rows))
+
+
+def test_an_emoji_may_be_escaped_in_two_halves(lab):
+    content = rewritten(workbook(["x"], ["🙂"]), lambda _, xml: xml.replace("🙂", "_xD83D__xDE42_"))
+    assert read(lab, content, {"x": "text"}) == [("🙂",)]
 
 
 def test_the_strict_edition_is_read(lab):

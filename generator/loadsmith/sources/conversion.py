@@ -7,7 +7,7 @@ which must have a form that the type holds whole.
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from loadsmith.model.types import ColumnType, known_type
+from loadsmith.model.types import MAX_PRECISION, ColumnType, known_type
 from loadsmith.sources.request import Request
 from loadsmith.warehouses.connection import LocalRows
 from loadsmith.warehouses.duckdb.dialect import DuckDbDialect
@@ -15,6 +15,10 @@ from loadsmith.warehouses.duckdb.dialect import DuckDbDialect
 DUCKDB = DuckDbDialect()
 MAX_ROW_BYTES = 32 * 1024 * 1024
 
+_PLAIN_SIGNS = "-0123456789+-.,"
+# The typographic minus, and the full-width forms that East Asian keyboards type.
+_OTHER_SIGNS = "\N{MINUS SIGN}" + "".join(chr(ord(sign) + 0xFEE0) for sign in _PLAIN_SIGNS[1:])
+_NEGATIVE = r"^\(([^-+()]+)\)$|^([^-+]+)-$"
 _CLOCK = r"\d\d?:\d\d(:\d\d(\.\d{1,6}0*)?)?"
 _ISO_WALL = rf"\d{{4}}-\d\d?-\d\d?([ T]{_CLOCK})?|-?infinity"
 _ISO_INSTANT = rf"\d{{4,5}}-\d\d-\d\d[ T]{_CLOCK}(Z| UTC|[+-]\d\d(:?\d\d){{0,2}})"
@@ -146,12 +150,13 @@ def _plainest(text: str, type_: ColumnType, spelling: Spelling | None) -> str:
     cast = f"TRY_{DUCKDB.cast(text, type_)}"
     if type_.is_integer:
         return f"CASE WHEN CAST({cast} AS VARCHAR) = {text} THEN {cast} END"
-    if type_.kind == "decimal":
+    if type_.family == "number":
         mark = spelling.decimal_mark if spelling else "."
-        places = type_.scale if mark else min(type_.scale, 2)
-        fraction = rf"([{mark or '.'}]\d{{1,{places}}})?" if places else ""
+        places = MAX_PRECISION if type_.kind == "double" else type_.scale
+        # Where the file doesn't show its mark, a dot may group thousands.
+        fraction = rf"([{mark}]\d{{1,{places}}})?" if mark and places else ""
         dotted = f"replace({text}, ',', '.')" if mark == "," else text
-        return _if_like(text, rf"-?\d+{fraction}", f"TRY_{DUCKDB.cast(dotted, type_)}")
+        return _if_like(text, rf"-?\d{{1,20}}{fraction}", f"TRY_{DUCKDB.cast(dotted, type_)}")
     if type_.kind in ("date", "timestamp"):
         return _if_like(text, r"\d{4}-\d\d-\d\d" + ("" if type_.kind == "date" else r"[ T]\d\d:\d\d:\d\d"), cast)
     return ""
@@ -176,7 +181,9 @@ def _if_like(value: str, pattern: str, result: str) -> str:
 def _number(value: str, type_: ColumnType, spelling: Spelling | None) -> str:
     if not spelling:
         return _plain_number(value, type_)
-    value = f"replace({value}, '\N{MINUS SIGN}', '-')"
+    value = f"translate({value}, {DUCKDB.literal(_OTHER_SIGNS)}, {DUCKDB.literal(_PLAIN_SIGNS)})"
+    # Accountants write a negative amount in brackets, and their systems with the minus last.
+    value = f"regexp_replace({value}, {DUCKDB.literal(_NEGATIVE)}, '-\\1\\2')"
     group, mark = (r"[. \x{a0}\x{202f}']", ",") if spelling.decimal_mark == "," else (r"[, \x{a0}\x{202f}']", r"\.")
     ungrouped = f"replace(regexp_replace({value}, {DUCKDB.literal(group)}, '', 'g'), ',', '.')"
     grouped = rf"[+-]?([1-9]\d{{0,2}}({group}\d{{3}})+|\d*)({mark}\d*)?([eE][+-]?\d+)?"

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from itertools import chain, islice, repeat
+from itertools import chain, dropwhile, islice, repeat
 from typing import TextIO
 
 from loadsmith.errors import DataFault
@@ -22,22 +22,29 @@ _LONGEST_HEADER = 100_000
 
 @dataclass(frozen=True)
 class CsvHeader(Header):
+    last_line: int
     separator: str
     is_spaced: bool  # a blank follows each separator, and is no part of the next value
 
 
 def find_header(text: TextIO, columns: Collection[str]) -> CsvHeader | None:
     """None if all the lines are blank."""
-    filled = islice(
-        ((number, line) for number, line in enumerate(lines_of(text), 1) if line.strip()), HEADER_WITHIN_ROWS
+    start = dropwhile(lambda numbered: numbered[1].isspace(), enumerate(lines_of(text), 1))
+    lines = {number: line[:_LONGEST_HEADER] for number, line in islice(start, HEADER_WITHIN_ROWS)}
+    filled = (number for number, line in lines.items() if line.strip())
+    return best_header(
+        (_as_header(lines, number, separator) for number in filled for separator in _SEPARATORS), columns
     )
-    return best_header((_as_header(*line, separator) for line in filled for separator in _SEPARATORS), columns)
 
 
-def _as_header(number: int, line: str, separator: str) -> CsvHeader:
-    [names] = csv.reader([line[:_LONGEST_HEADER]], delimiter=separator, skipinitialspace=True)
-    is_spaced = line.count(f"{separator} ") == line.count(separator) > 0
-    return CsvHeader(number, [name.strip() for name in names], separator, is_spaced)
+def _as_header(lines: dict[int, str], number: int, separator: str) -> CsvHeader:
+    """A name that was wrapped in its cell runs over several lines."""
+    reader = csv.reader(
+        (line for at, line in lines.items() if at >= number), delimiter=separator, skipinitialspace=True
+    )
+    names = [name.strip() for name in next(reader)]
+    is_spaced = lines[number].count(f"{separator} ") == lines[number].count(separator) > 0
+    return CsvHeader(number, names, number + reader.line_num - 1, separator, is_spaced)
 
 
 class EvenRows:
@@ -69,7 +76,7 @@ class EvenRows:
             )
 
     def _runs(self) -> Iterator[Run]:
-        self._number = sum(1 for _ in islice(lines_of(self._text), self._header.row))
+        self._number = sum(1 for _ in islice(lines_of(self._text), self._header.last_line))
         while block := self._text.read(_BLOCK_CHARACTERS) + self._text.readline(MAX_ROW_BYTES):
             # Checking a whole block at once takes half the time, and most blocks need no more.
             rows = block.replace("\r\n", "\n").removesuffix("\n").split("\n")
@@ -80,6 +87,8 @@ class EvenRows:
             self._block = io.StringIO(block, newline="")
             for line in self._block:
                 number = self._number = self._number + 1
+                if not line.strip("\r\n"):
+                    continue
                 if self._are_even(rows := [line.rstrip("\r\n")]):
                     yield number, rows
                 elif cells := self._filled_cells(number, line):

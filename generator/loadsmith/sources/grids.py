@@ -16,6 +16,9 @@ from loadsmith.sources.request import Request
 from loadsmith.sources.spelling import SURVEYED_ROWS, survey
 from loadsmith.sources.text_files import too_long
 
+# Python's CSV reader refuses a cell of over 128 kB unless it is told otherwise.
+csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
+
 # Text as someone wrote it, or the digits of what the format itself holds as a number.
 Cell = str | bytes | None
 # A few rows that follow one another, and the number of the first. Only the last may be long.
@@ -91,7 +94,6 @@ def _as_csv(cells: Sequence[Cell], are_numeric: list[bool]) -> str:
 
 
 def _surveyed(path: Path, grid: Grid, request: Request) -> Spelling:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
     with path.open(encoding="utf-8", newline="") as spooled:
         rows = islice(csv.reader(spooled, delimiter=grid.separator), SURVEYED_ROWS)
         return survey(rows, [position + 1 for position in grid.positions], request, dot_may_group=grid.separator == ";")

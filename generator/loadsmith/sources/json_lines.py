@@ -47,7 +47,7 @@ class _Objects:
         self._positions = lru_cache(maxsize=1024)(self._match)
 
     def rows(self, file: SourceFile) -> Iterator[tuple[int, list[Cell]]]:
-        has_json = any(self._are_json)
+        has_json, has_columns, keys = any(self._are_json), False, ()
         with open_text(file, self._request) as text:
             for number, line in enumerate(lines_of(text), 1):
                 if line.isspace():
@@ -56,10 +56,14 @@ class _Objects:
                 pairs = self._decode(line)
                 keys, values = zip(*pairs, strict=True) if pairs else ((), ())
                 positions = self._positions(keys)
+                has_columns = has_columns or max(positions) >= 0
                 cells = list(map((*values, None).__getitem__, positions))
                 if has_json or not _CELL_TYPES.issuperset(map(type, cells)):
                     self._restore_texts(cells, positions, line)
                 yield number, cells
+        # Some other file, such as a manifest, would give rows of nothing but NULL.
+        if keys and not has_columns:
+            match_columns(self._columns, keys, file.name)
 
     @property
     def _where(self) -> str:

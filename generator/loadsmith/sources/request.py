@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
+from unicodedata import normalize
 
 from loadsmith.bundle.plan import ExtractPlan
 from loadsmith.errors import LoadsmithError, suggest
@@ -53,7 +54,7 @@ class Extraction:
 @lru_cache(maxsize=4096)
 def loose(name: str) -> str:
     """A column's name without its letter case, or the difference between spaces and underscores."""
-    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+    return re.sub(r"[\s_-]+", "_", normalize("NFC", name).strip().casefold())
 
 
 def match_columns(wanted: Iterable[str], offered: Sequence[str], origin: str) -> dict[str, int]:

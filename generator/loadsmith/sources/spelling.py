@@ -32,7 +32,7 @@ def survey(rows: Iterable[Sequence[str]], positions: list[int], request: Request
                 sample.add(value)
 
     def shown(family: str) -> str:
-        sample = [value.strip() for value in values[family]]
+        sample = [value.strip().strip("()-") for value in values[family]]
         ways = [way for way, evidence in _EVIDENCE[family].items() if any(map(evidence.fullmatch, sample))]
         return ways[0] if len(ways) == 1 else ""
 

@@ -58,7 +58,7 @@ class Workbook:
             if (tag := local(element.tag)) == "sheet":
                 kind, part = links[{local(key): value for key, value in element.items()}["id"]]
                 if kind == "worksheet":
-                    self.sheets[unescape(element.attrib["name"])] = part
+                    self.sheets[unescaped(element.attrib["name"])] = part
             elif tag == "workbookPr":
                 self.counts_from_1904 |= element.get("date1904") in ("1", "true")
             elif tag == "calcPr":
@@ -143,4 +143,9 @@ def local(tag: str) -> str:
 def text_of(item: Element) -> str:
     """Joins the runs of a text in several fonts, and leaves out its reading aids."""
     pieces = (piece for child in item for piece in (child if local(child.tag) == "r" else (child,)))
-    return unescape("".join(piece.text or "" for piece in pieces if local(piece.tag) == "t"))
+    return unescaped("".join(piece.text or "" for piece in pieces if local(piece.tag) == "t"))
+
+
+def unescaped(text: str) -> str:
+    """Escapes are in UTF-16, where an emoji takes two."""
+    return unescape(text).encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass") if "_x" in text else text

@@ -9,13 +9,13 @@ from xml.etree.ElementTree import Element
 from openpyxl.styles.numbers import STRIP_RE, is_date_format, is_timedelta_format
 from openpyxl.utils.cell import column_index_from_string
 from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_excel
-from openpyxl.utils.escape import unescape
 
 from loadsmith.model.types import ColumnType
 from loadsmith.sources.grids import Cell
-from loadsmith.sources.xlsx_book import Workbook, local, text_of
+from loadsmith.sources.xlsx_book import Workbook, local, text_of, unescaped
 
 _EXACT_DIGITS = 15
+_SMALLEST_YYYYMMDD = 19000101
 # Excel counts a 29 February 1900, which never was.
 _PHANTOM_DAY = 60
 
@@ -60,7 +60,7 @@ def value_of(cell: Element, type_: ColumnType, book: Workbook) -> Cell:
         return "true" if stored in ("1", "true") else "false"
     if kind == "e":
         raise CellFault(f"it shows the error {stored}. Mend its formula, or clear it.")
-    return unescape(stored)
+    return unescaped(stored)
 
 
 @lru_cache(maxsize=8192)
@@ -68,6 +68,8 @@ def _number(stored: str, number_format: str, column_kind: str, is_1904: bool) ->
     number, shown_as = float(stored), _shown_as(number_format)
     if shown_as not in ("number", "code"):
         return _moment(number, shown_as, is_1904)
+    if column_kind in ("date", "time", "timestamp", "timestamptz") and number < _SMALLEST_YYYYMMDD:
+        raise CellFault(f"it holds the plain number {number:.15g}. If that is a date or time, format the cell as one.")
     if column_kind == "double":
         return repr(number).encode()
     if not abs(number) < 10**_EXACT_DIGITS:
