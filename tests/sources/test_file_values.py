@@ -109,3 +109,9 @@ def test_parquet_files_with_different_types_are_each_converted_from_their_own(la
     ]:
         lab.write(f"drop/{name}.parquet", saved("parquet", {"x": type_}, [(value,)]))
     assert extract(lab.root, "*", {"x": "double"})[0] == [(0.1,), (0.1 + 0.2,), (7,), (8,)]
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_a_nul_in_text_is_named(lab, suffix):
+    content = saved(suffix, {"x": "text"}, [("a\0b",)])
+    assert "column x: it holds the character NUL" in refusal(lab, f"t.{suffix}", content, {"x": "text"})

@@ -102,15 +102,16 @@ def converted(
     row = DUCKDB.literal(origin) if isinstance(origin, str) else f"{origin.file} || ', ' || {origin.place}"
     values = []
     for name, type_ in request.types.items():
-        column = supplied[name]
+        column, place = supplied[name], f"{row} || {DUCKDB.literal(f', column {name}: ')}"
         if (column.type and type_.holds(column.type) and type_.kind != "timestamptz") or column.type == type_:
             value = DUCKDB.cast(column.sql, type_)
         else:
             text = f"CAST({column.sql} AS VARCHAR)"
-            place = f"{row} || {DUCKDB.literal(f', column {name}: ')}"
             value = _from_text(text, type_, place, request.plan.zone, spelling)
             if column.digits:
                 value = f"coalesce({_from_text(column.digits, type_, place, request.plan.zone, None)}, {value})"
+        if isinstance(origin, RowOrigin) and type_.family == "text":
+            value = _without_nul(value, column.sql, place)
         values.append(f"{value} AS {DUCKDB.quote(name)}")
     if isinstance(origin, RowOrigin) and request.loaded_files is not None:
         values.append(f"{origin.file} AS _file")
@@ -124,6 +125,12 @@ def local_rows(request: Request, selects: list[str]) -> LocalRows:
     rows = "\nUNION ALL\n".join(selects) or f"SELECT {nothing} LIMIT 0"
     is_new = request.is_new(DUCKDB, DUCKDB.quote(request.plan.cursor))
     return LocalRows(f"SELECT *, {request.batch} FROM ({rows}) WHERE {is_new}", request.scratch)
+
+
+def _without_nul(value: str, supplied: str, place: str) -> str:
+    """PostgreSQL would refuse it with no word of the file, and a load must end alike in every warehouse."""
+    fault = DUCKDB.literal("it holds the character NUL, which text can't. Take that out of the file.")
+    return f"CASE WHEN contains(CAST({supplied} AS VARCHAR), chr(0)) THEN error({place} || {fault}) ELSE {value} END"
 
 
 def _from_text(text: str, type_: ColumnType, place: str, zone: str, spelling: Spelling | None) -> str:
