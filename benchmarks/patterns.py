@@ -19,6 +19,69 @@ def history(stand, lab):
     lab.time("`history`, 7% changed", "dw.history", night=2, leaves=stand.rows + stand.changed)
 
 
+def changed_at(stand, lab):
+    """`history` with `changed_at`: the first load, then 7% changed"""
+    lab.define(stage(columns=STAMPED), keyed("history", changed_at="updated_at"))
+    extract(stand, lab, 1, f"SELECT *, {LONG_AGO} AS updated_at FROM lineitem")
+    lab.time("`history` with `changed_at`, first load", "dw.history", leaves=stand.rows)
+    stamp = f"CASE WHEN {IS_CHANGED} THEN '{d(1, hour=12)}' ELSE {LONG_AGO} END"
+    extract(stand, lab, 2, f"SELECT *, {stamp} AS updated_at FROM ({SEVEN_PERCENT_CHANGED}) AS s")
+    lab.time("`history` with `changed_at`, 7% changed", "dw.history", night=2, leaves=stand.rows + stand.changed)
+
+
+def vault(stand, lab):
+    """A hub of orders, a link of lines and its satellite: the first load, then 7% changed"""
+    hubs = {"dw.hub_order": "l_orderkey", "dw.hub_part": "l_partkey"}
+    attributes = {name: type_ for name, type_ in COLUMNS.items() if name not in (*KEY, "l_partkey")}
+    lab.define(
+        stage(),
+        *(keyed("hub", name=name, key=[key], columns={key: "bigint"}) for name, key in hubs.items()),
+        keyed("link", hubs=list(hubs), key=["l_linenumber"], columns={"l_linenumber": "integer"}),
+        keyed("satellite", parent="dw.link", key=[], columns=attributes),
+    )
+    [(orders,)] = stand.answer("SELECT count(DISTINCT l_orderkey) FROM lineitem")
+    for night, work, query, changed in (
+        (1, "first load", EVERY_ROW, 0),
+        (2, "7% changed", SEVEN_PERCENT_CHANGED, stand.changed),
+    ):
+        extract(stand, lab, night, query)
+        lab.time(f"`hub`, {work}", "dw.hub_order", night=night, leaves=orders + 1)  # with the zero key
+        lab.time(f"`link`, {work}", "dw.link", night=night, leaves=stand.rows)
+        lab.time(f"`satellite`, {work}", "dw.satellite", night=night, leaves=stand.rows + changed)
+
+
+def partition(stand, lab):
+    """`partition`: a first slice of all the rows, a second, and the second again"""
+    window = "day >= {{ window_start }} and day < {{ window_end }}"
+    sliced = {"pattern": "partition", "partition_by": "day", "loads": [{"from": "stage.lineitem", "where": window}]}
+    lab.define(stage(columns=COLUMNS | {"day": "timestamptz"}), {"name": "dw.sliced", **sliced})
+    for night, work in (1, "first slice"), (2, "second slice"), (2, "second slice again"):
+        extract(stand, lab, night, f"SELECT *, timestamptz '{d(night, hour=1)}' AS day FROM lineitem")
+        lab.time(f"`partition`, {work}", "dw.sliced", night=night, leaves=night * stand.rows)
+
+
+def lookup(stand, lab):
+    """A `replace` of all the lines, without and with a `lookup` in a two-deep history of their orders"""
+    columns = {"l_orderkey": "bigint", "since": "timestamptz", "revision": "integer"}
+    versions = (
+        "SELECT DISTINCT l_orderkey, since::timestamptz, revision "
+        "FROM lineitem, (VALUES ('1990-01-01', 1), ('1995-06-01', 2)) AS v (since, revision)"
+    )
+    looked_up = "lookup(dw.orders, l_orderkey, cast(l_shipdate as timestamptz)) as orders_key"
+    lab.define(
+        stage(extract={"table": "lineitem"}),
+        stage("orders", {"sql": versions}, columns),
+        keyed("history", name="dw.orders", key=["l_orderkey"], changed_at="since", loads=[{"from": "stage.orders"}]),
+        {"name": "dw.plain", "loads": [{"sql": "select * from stage.lineitem"}]},
+        {"name": "dw.facts", "loads": [{"sql": f"select *, {looked_up} from stage.lineitem"}]},
+    )
+    lab.run(d(1), "stage.lineitem", "+dw.orders")
+    lab.time("`replace`", "dw.plain", leaves=stand.rows)
+    lab.time("`replace` with a `lookup`", "dw.facts", leaves=stand.rows)
+    is_right = "revision = CASE WHEN l_shipdate < date '1995-06-01' THEN 1 ELSE 2 END"
+    assert lab.count(f"dw.facts JOIN dw.orders USING (orders_key) WHERE {is_right}") == stand.rows
+
+
 def wide(stand, lab):
     """An extract and a `history` of 200 columns, with a tenth of the rows"""
     copies = dict(zip((f"c{number}" for number in range(199 - len(COLUMNS))), cycle(COLUMNS)))
