@@ -19,33 +19,54 @@ import psycopg
 from support.lab import Lab, d
 from support.tpch import declared
 
+
+def fed(pattern, *stages, **more):
+    return {"pattern": pattern, "loads": [{"from": f"stage.{stage}"} for stage in stages], **more}
+
+
+def queried(pattern, sql, **more):
+    return {"pattern": pattern, "subject_area": "sales", "loads": [{"sql": sql}], **more}
+
+
 # To cover another extract or pattern, add it here. Every table is compared, whatever it is called.
 COLUMNS = {"id": "bigint", "region": "integer", "city": "text", "amount": "decimal(12,2)", "updated_at": "timestamptz"}
 STAGES = {
-    "whole": {"source": "crm", "extract": {"table": "account"}},
-    "changes": {
-        "source": "crm",
-        "extract": {"table": "account", "incremental": {"column": "updated_at", "key": ["id"], "lookback": "6h"}},
-    },
-    "events": {"source": "lite", "extract": {"table": "event", "incremental": {"column": "updated_at"}}},
-    "file": {"source": "drop", "extract": {"file": "account.csv"}},
+    "whole": ("crm", {"table": "account"}),
+    "changes": ("crm", {"table": "account", "incremental": {"column": "updated_at", "key": ["id"], "lookback": "6h"}}),
+    "events": ("lite", {"table": "event", "incremental": {"column": "updated_at"}}),
+    "file": ("drop", {"file": "account.csv"}),
+    "new_files": ("drop", {"file": "account_*.csv", "incremental": {"new_files": True, "key": ["id"]}}),
 }
-TOTALS = "select c.city, sum(e.amount) as amount from dw.events as e join publish.current as c using (id) group by 1"
+TIMED = {"changed_at": "updated_at", "deleted_when": "city = 'Pori'"}
+ATTRIBUTES = {"city": "text", "amount": "decimal(12,2)"}
 TARGETS = {
-    "dw.replaced": {"pattern": "replace", "loads": [{"from": "stage.file"}]},
-    "dw.snapshots": {"pattern": "append", "loads": [{"from": "stage.file"}]},
-    "dw.events": {"pattern": "append", "loads": [{"from": "stage.events"}]},
-    **{
-        f"dw.{pattern}_of_{stage}": {"pattern": pattern, "key": ["id"], "loads": [{"from": f"stage.{stage}"}]}
-        for pattern in ("merge", "history")
-        for stage in ("whole", "changes")
-    },
-    "publish.current": {"pattern": "view", "loads": [{"sql": "select * from dw.history_of_whole where is_current"}]},
-    "publish.totals": {"pattern": "replace", "loads": [{"sql": TOTALS}]},
-    "publish.daily": {
-        "pattern": "append",
-        "loads": [{"sql": "select region, count(*) as accounts from dw.merge_of_changes group by region"}],
-    },
+    "dw.replaced": fed("replace", "file"),
+    "dw.snapshots": fed("append", "file"),
+    "dw.events": fed("append", "events"),
+    "dw.merge_of_whole": fed("merge", "whole", key=["id"]),
+    "dw.merge_of_changes": fed("merge", "changes", key=["id"]),
+    "dw.timed_merge": fed("merge", "new_files", key=["id"], **TIMED),
+    "dw.history_of_whole": fed("history", "whole", key=["id"]),
+    "dw.history_of_changes": fed("history", "changes", key=["id"]),
+    "dw.timed_history_of_whole": fed("history", "whole", key=["id"], **TIMED),
+    "dw.timed_history_of_changes": fed("history", "changes", key=["id"], **TIMED),
+    "dw.hub_account": fed("hub", "whole", "changes", key=["id"], columns={"id": "bigint"}),
+    "dw.hub_region": fed("hub", "whole", key=["region"], columns={"region": "integer"}),
+    "dw.link_located": fed("link", "whole", hubs=["dw.hub_account", "dw.hub_region"]),
+    "dw.satellite": fed("satellite", "whole", parent="dw.hub_account", columns=ATTRIBUTES),
+    "dw.timed_satellite": fed("satellite", "changes", parent="dw.hub_account", columns=ATTRIBUTES, **TIMED),
+    "publish.current": queried("view", "select * from dw.history_of_whole where is_current"),
+    "publish.totals": queried(
+        "replace",
+        "select c.city, sum(e.amount) as amount from dw.events e join publish.current c using (id) group by 1",
+    ),
+    "publish.daily": queried("append", "select region, count(*) as accounts from dw.merge_of_changes group by 1"),
+    "publish.facts": queried(
+        "partition",
+        "select updated_at, amount, lookup(dw.timed_history_of_changes, id, updated_at) as account_key from dw.events "
+        "where updated_at >= {{ window_start }} and updated_at < {{ window_end }}",
+        partition_by="updated_at",
+    ),
 }
 
 # The real command, but it imports its drivers first, and tells when its work begins and ends.
@@ -69,11 +90,12 @@ CHANCE_OF_ANOTHER_KILL = 0.4
 
 def write_model(lab, source):
     lab.connect(crm=source, lite="sqlite:///crm.db")
-    stages = [{"name": f"stage.{name}", "columns": COLUMNS, **stage} for name, stage in STAGES.items()]
-    targets = [
-        {"name": name, **target, **({"subject_area": "sales"} if name.startswith("publish.") else {})}
-        for name, target in TARGETS.items()
+    lab.environment(retention={"batches": "1d"})  # so that kills fall on purges too
+    stages = [
+        {"name": f"stage.{name}", "source": origin, "extract": extract, "columns": COLUMNS}
+        for name, (origin, extract) in STAGES.items()
     ]
+    targets = [{"name": name, **target} for name, target in TARGETS.items()]
     sources = [{"name": name, "connection": name, "schedule": "0 2 * * *"} for name in ("crm", "lite", "drop")]
     lab.model(json.dumps({"sources": sources, "subject_areas": [{"name": "sales"}], "entities": stages + targets}))
 
@@ -92,7 +114,7 @@ def nights_of(chance, nights, size):
         yield list(accounts.values()), list(events)
 
 
-def fill_sources(lab, source, accounts, events):
+def fill_sources(lab, source, night, accounts, events):
     with psycopg.connect(source) as connection:
         connection.execute(f"CREATE TABLE IF NOT EXISTS account ({declared(COLUMNS)}); TRUNCATE account")
         with connection.cursor().copy("COPY account FROM STDIN") as copy:
@@ -100,7 +122,9 @@ def fill_sources(lab, source, accounts, events):
                 copy.write_row(row)
     lab.source("event", ", ".join(COLUMNS), events)
     lines = (",".join("" if value is None else str(value) for value in row) for row in [COLUMNS, *accounts])
-    lab.write("drop/account.csv", "\n".join(lines).encode())
+    content = "\n".join(lines).encode()
+    for name in ("account.csv", f"account_{night:02}.csv"):
+        lab.write(f"drop/{name}", content)
 
 
 def contents(lab):
@@ -193,7 +217,7 @@ class Trial:
 
     def _nights_in(self, lab):
         for night, rows in enumerate(self.nights, 1):
-            fill_sources(lab, self.source, *rows)
+            fill_sources(lab, self.source, night, *rows)
             yield night
 
     def _break_and_mend(self, lab, night, kills):
