@@ -138,7 +138,11 @@ def contents(lab):
         tick = f"(SELECT tick FROM loadsmith.batch AS b WHERE b.entity = '{table}' AND b.batch = t.{column})"
         is_batch = table.startswith("stage.") and column in ("_batch", "_outdated_in", "_gone_in")
         columns.setdefault(table, []).append(f"CAST({tick if is_batch else f't.{column}'} AS text)")
-    return {table: Counter(lab.query(f"SELECT {', '.join(each)} FROM {table} AS t")) for table, each in columns.items()}
+    selects = (f"SELECT '{table}', ARRAY[{', '.join(each)}] FROM {table} AS t" for table, each in columns.items())
+    rows = {table: Counter() for table in columns}
+    for table, values in lab.query(" UNION ALL ".join(selects)):
+        rows[table][tuple(values)] += 1
+    return rows
 
 
 def differences(found, expected):
