@@ -11,6 +11,8 @@ CASES = {
     "mariadb": extracts.from_mariadb,
     "csv": extracts.from_csv,
     "parquet": extracts.from_parquet,
+    "jsonl": extracts.from_json_lines,
+    "xlsx": extracts.from_xlsx,
     "history": patterns.history,
     "changed_at": patterns.changed_at,
     "vault": patterns.vault,

@@ -7,6 +7,7 @@ import duckdb
 from stand import COLUMNS, EVERY_ROW, KEY, stage
 from support import mariadb
 from support.databases import ODBC_DRIVERS
+from support.saved import workbook
 from support.tpch import declared
 
 
@@ -57,6 +58,19 @@ def from_csv(stand, lab):
 def from_parquet(stand, lab):
     """An extract from a Parquet file"""
     time_file(lab, "Parquet", converted(stand, "lineitem.parquet"), stand.rows)
+
+
+def from_json_lines(stand, lab):
+    """An extract from a JSON Lines file"""
+    time_file(lab, "JSON Lines", converted(stand, "lineitem.jsonl"), stand.rows)
+
+
+def from_xlsx(stand, lab):
+    """An extract of a tenth of the rows from a workbook"""
+    rows = min(stand.rows // 10, 1_000_000)  # about all that a sheet holds
+    if not (file := stand.folder / "lineitem.xlsx").exists():
+        file.write_bytes(workbook(list(COLUMNS), *stand.query(f"{EVERY_ROW} LIMIT {rows}")))
+    time_file(lab, f"xlsx, {rows:,} rows", file, rows)
 
 
 def csv_of(stand):
