@@ -23,6 +23,7 @@ PEER_VARIABLES = {
 
 class Contender:
     name: str
+    peer = ""  # its folder in peers/
     result: str  # the table that it leaves
     is_current = "TRUE"
 
@@ -60,8 +61,6 @@ class LoadsmithHistory(Contender):
 
 
 class Peer(Contender):
-    peer: str
-
     def __init__(self, stand, lab):
         super().__init__(stand, lab)
         self.programs = programs_of(self.peer)

@@ -10,6 +10,7 @@ The peers are installed on first use, in .peers_cache or the folder that LOADSMI
 """
 
 import statistics
+import sys
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -80,6 +81,7 @@ def measure(race, stand, repeats):
 def run_again(contender, check=None):
     contender.lab.restore()
     run = contender.run(2)
+    print(f"... {contender.name}: {run[0]:.2f} s", file=sys.stderr, flush=True)
     if check and (found := contender.checksum()) != (expected := contender.stand.answer(check.expected)):
         raise SystemExit(f"{contender.name} left other rows: their count and checksum are {found}, not {expected}.")
     contender.lab.clear()
@@ -108,6 +110,7 @@ if __name__ == "__main__":
     letters = sorted({race.letter for race in RACES})
     options.add_argument("--only", nargs="+", choices=letters, default=letters)
     options.add_argument("--repeats", type=int, default=3, help="timed runs of each tool; default: 3")
+    options.add_argument("--without", choices=["dbt", "sqlmesh"], help="a peer to leave out of d and e")
     chosen = options.parse_args()
     if chosen.repeats < 1:
         options.error("--repeats must be 1 or more")
@@ -115,4 +118,5 @@ if __name__ == "__main__":
         print(f"{stand.rows:,} rows, of which {stand.changed:,} change.")
         for race in RACES:
             if race.letter in chosen.only:
-                show(race, measure(race, stand, chosen.repeats))
+                kinds = [kind for kind in race.contenders if kind.peer != chosen.without]
+                show(race, measure(race._replace(contenders=kinds), stand, chosen.repeats))
