@@ -2,6 +2,7 @@
 
 import pytest
 from support.lab import d
+from support.models import model, stage
 
 MODEL = """\
 sources:
@@ -56,6 +57,7 @@ MISTAKES = [
     ("      name: text", "      name: text\n      name: date", 16, "name is given twice, here and on line 15"),
     ("      name: text", "      name: text\n      _batch: text", 16, "Give yours another name"),
     ("      name: text", "\tname: text", 15, "not tabs"),
+    ("    source: crm", "    source:\xa0crm", 9, "has a no-break space"),
     ("pattern: history", "patern: history", 18, "patern is not a key here. Did you mean pattern?"),
     ("pattern: history", "pattern: histroy", 18, "Did you mean history?"),
     ("    key: [customer_id]\n", "", 18, "The pattern history needs a key"),
@@ -221,3 +223,10 @@ def test_m7_no_false_dependency_holds_an_area_back(lab):
 def test_input_past_a_limit_is_refused(lab, content, message):
     lab.write("metadata/model.yaml", content)
     assert message in lab.cli("validate", expect=2)
+
+
+def test_an_extracts_sql_may_quote_as_mysql_does(lab):
+    sql = r"select id from t where note <> 'it\'s; {{ window_end }}' and at < {{ window_end }}"
+    model(lab, stage("a", {"id": "bigint"}, table=None, sql=sql))
+    lab.write("loadsmith.yaml", "{name: acme, dialect: DuckDB}")
+    assert sql in lab.cli("sql", "stage.a")

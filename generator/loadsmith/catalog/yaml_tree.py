@@ -120,8 +120,14 @@ class YamlFile:
         line = error.problem_mark.line + 1
         start = self.offset(error.problem_mark)
         mend = "Check the indentation and brackets, and put quotes around text with : # { } [ ] or a leading *."
-        if "\t" in self.text[self.text.rfind("\n", 0, start) + 1 : start + 1]:
+        up_to_fault = self.text[self.text.rfind("\n", 0, start) + 1 : start + 1]
+        if "\t" in up_to_fault:
             mend = "Indent with spaces, not tabs."
+        elif up_to_fault == "`":
+            mend = "Remove the lines of ``` that were copied with it."
+        elif (blank := self.text.rfind("\xa0", 0, start + 1)) >= 0 and self.text.count("\n", blank, start) <= 1:
+            line = self.text.count("\n", 0, blank) + 1
+            mend = "This line has a no-break space, as text from a web page may. Type a plain space there."
         return line, f"The YAML can't be read: {error.problem}. {mend}"
 
     def _plain(self, node: Node) -> Any:

@@ -14,8 +14,6 @@ from loadsmith.model.problems import Findings
 
 DEFAULT_LOOKBACK = "1h"
 DEFAULT_NUMERIC_LOOKBACK = "1000"
-# An extract's SQL is its source's own and is never translated. All sources quote strings as this one does.
-_TOKENS_AS_IN = "postgres"
 
 
 def plan_extract(shape: Shape, source: Source, zone: str, findings: Findings) -> ExtractPlan:
@@ -24,7 +22,7 @@ def plan_extract(shape: Shape, source: Source, zone: str, findings: Findings) ->
     findings = findings.within("extract")
     sql, cursor, lookback = "", "", 0.0
     try:
-        sql = replace_window(_one_statement(extract.sql), _TOKENS_AS_IN, slot) if extract.sql else ""
+        sql = _with_slots(extract.sql) if extract.sql else ""
     except (ValueError, TokenError) as error:
         findings.error(str(error), "sql_file" if extract.sql_file else "sql")
     if (incremental := extract.incremental) and incremental.column:
@@ -52,8 +50,16 @@ def batch_kind(extract: ExtractPlan) -> BatchKind:
     return "window" if extract.uses_window else "full"
 
 
-def _one_statement(sql: str) -> str:
-    tokens = sqlglot.tokenize(sql, _TOKENS_AS_IN)
+def _with_slots(sql: str) -> str:
+    """The SQL is its source's own, whose dialect only the environment knows. It is read just to find its strings."""
+    try:
+        return replace_window(_one_statement(sql, "postgres"), "postgres", slot)
+    except TokenError:
+        return replace_window(_one_statement(sql, "mysql"), "mysql", slot)
+
+
+def _one_statement(sql: str, dialect: str) -> str:
+    tokens = sqlglot.tokenize(sql, dialect)
     while tokens and tokens[-1].token_type == TokenType.SEMICOLON:
         sql = sql[: tokens.pop().start]
     if not tokens or any(token.token_type == TokenType.SEMICOLON for token in tokens):

@@ -82,11 +82,18 @@ class Steps:
         self._steps.append(step)
         return ""
 
-    def scratch(self, title: str, name: str, caller: Body, stored: bool = True, when: str = "") -> str:
-        """Names the body's rows for later steps. Unless `stored`, each step that reads them computes them."""
+    def scratch(
+        self, title: str, name: str, caller: Body, stored: bool = True, when: str = "", key: Sequence[Column] = ()
+    ) -> str:
+        """Names the body's rows for later steps. Unless `stored`, each step that reads them computes them.
+
+        `key` is what they will be joined by.
+        """
         flags = tuple(when.split())
         self._drops.append(Step("Clean up", self._dialect.drop(name, stored=stored), when=flags))
         self._add(Step(title, self._dialect.create_scratch(name, caller().strip(), stored=stored), when=flags))
+        for statement in self._dialect.analyze(name, [column.name for column in key]) if key else ():
+            self._add(Step("Tell the planner of them", statement, when=flags))
         return ""
 
     def view(self, title: str, name: str, caller: Body, when: str = "") -> str:

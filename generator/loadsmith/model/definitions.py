@@ -81,6 +81,7 @@ def _folded(value: object) -> object:
     return value.lower() if isinstance(value, str) else value
 
 
+ANY_CASE = BeforeValidator(_folded)
 Text = Annotated[str, _checked_by(_check_text)]
 Name = Annotated[str, _checked_by(_check_name)]
 Identifier = Annotated[Text, _checked_by(_check_identifier)]
@@ -91,7 +92,7 @@ Zone = Annotated[str, _checked_by(check_zone)]
 Duration = Annotated[str, _checked_by(parse_duration)]
 Pattern = Annotated[
     Literal["replace", "view", "append", "merge", "history", "hub", "link", "satellite", "partition"],
-    BeforeValidator(_folded),
+    ANY_CASE,
 ]
 
 
@@ -200,7 +201,7 @@ class DataTest(Definition):
     references: Annotated[dict[Text, Text], BeforeValidator(_sorted)] = {}
     row_count: RowCount | None = None
     sql: Text | None = None
-    severity: Annotated[Literal["error", "warn"], BeforeValidator(_folded)] = "error"
+    severity: Annotated[Literal["error", "warn"], ANY_CASE] = "error"
 
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:

@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from loadsmith.bundle.environment import LEDGER_SCHEMA, WrittenConnection, scheme_of
 from loadsmith.bundle.odbc_syntax import attributes
-from loadsmith.model.definitions import LAYERS, Definition, Duration, Identifier, Name, Names, Text, Zone
+from loadsmith.model.definitions import ANY_CASE, LAYERS, Definition, Duration, Identifier, Name, Names, Text, Zone
 from loadsmith.project.jenkins_settings import JenkinsSettings
 from loadsmith.sources.read import mend_for_scheme
 
@@ -16,7 +16,9 @@ EMBEDDED_URL = "sqlite:///.loadsmith/metadata.db"
 class ProjectSettings(Definition):
     name: Name
     timezone: Zone = "UTC"
-    dialect: Literal["duckdb", "postgres", "tsql", "bigquery", "snowflake", "trino", "mysql"] = "duckdb"
+    dialect: Annotated[Literal["duckdb", "postgres", "tsql", "bigquery", "snowflake", "trino", "mysql"], ANY_CASE] = (
+        "duckdb"
+    )
     metadata_db: Text = EMBEDDED_URL
     promotion: Names = ()
     releases: Text | None = None

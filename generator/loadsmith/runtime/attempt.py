@@ -2,12 +2,12 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from loadsmith.bundle.plan import Step
+from loadsmith.bundle.plan import BOOKKEEPING, Step
 from loadsmith.errors import DataFault, LoadsmithError, Unavailable, Unreachable
 from loadsmith.model.schedule import show_time
 from loadsmith.runtime.context import Runtime
@@ -96,8 +96,8 @@ class Attempt:
     def rows_written(self) -> int:
         return sum(self.counts[name] for name in ("inserted", "updated", "deleted"))
 
-    def analyze(self, session: Session, table: str, rows: int) -> None:
-        for statement in session.dialect.analyze(table) if rows >= _ROWS_WORTH_ANALYZING else ():
+    def analyze(self, session: Session, table: str, rows: int, columns: Sequence[str]) -> None:
+        for statement in session.dialect.analyze(table, columns) if rows >= _ROWS_WORTH_ANALYZING else ():
             session.execute(statement)
 
     def fingerprint(self, session: Session, where: str = "TRUE") -> list[tuple[Any, ...]]:
@@ -142,7 +142,10 @@ class Attempt:
         """Records success and the new state in the transaction that wrote the rows."""
         for statement in site.closing_statements:
             site.session.execute(statement)
-        self.analyze(site.session, self.table, self.rows_written)
+        # The other columns of a table that keeps its rows change slowly enough for the warehouse's own upkeep.
+        growing = [*self.plan.table.index, *(c.name for c in self.plan.table.columns if c.name in BOOKKEEPING)]
+        is_grown = site.relation and self.plan.contract and state.finished_at
+        self.analyze(site.session, self.table, self.rows_written, growing if is_grown else ())
         run = replace(
             self._run("succeeded", tick, " ".join(self.notes)),
             rows_inserted=self.counts["inserted"],

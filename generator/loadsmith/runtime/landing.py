@@ -87,7 +87,7 @@ def _fill_landing(attempt: Attempt, session: Session, start: Start, extraction: 
     dialect, columns = session.dialect, attempt.plan.extracted_columns
     types = {column.name: dialect.type_name(column.type) for column in columns if column.type}
     session.execute(dialect.create_table(LANDING, types, temporary=True))
-    attempt.analyze(session, LANDING, count := session.copy_in(LANDING, columns, extraction.rows))
+    attempt.analyze(session, LANDING, count := session.copy_in(LANDING, columns, extraction.rows), attempt.plan.key)
     if start.is_whole and not count:
         [(staged,)] = session.fetch(f"SELECT COUNT(*) FROM {attempt.table} WHERE {OUTDATED_IN} IS NULL")
         _refuse_emptied(attempt, staged)

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from loadsmith.bundle.plan import BATCH, BOOKKEEPING, TICK, Plan, Table
+from loadsmith.bundle.plan import BATCH, BOOKKEEPING, KEYED_PATTERNS, TICK, Plan, Table
 from loadsmith.errors import LoadsmithError
 from loadsmith.runtime.changes import Change, Columns, column_changes, is_same_type, is_wider
 from loadsmith.runtime.context import Runtime
@@ -176,6 +176,9 @@ class Site:
                 if relation:
                     self.session.execute(dialect.drop(name, stored=False))
                 self.session.execute(dialect.create_table(name, wanted))
+            is_updated = table is self.plan.table and self.plan.pattern in KEYED_PATTERNS
+            for statement in dialect.expect_updates(name) if is_updated else ():
+                self.session.execute(statement)
             self.closing_statements += dialect.create_index(name, table.index) if table.index else []
             self.closing_statements += dialect.create_range_index(name, table.ordered_by) if table.ordered_by else []
             return []

@@ -115,7 +115,12 @@ class Dialect(ABC):
         """For columns whose values grow as rows are added."""
         return []
 
-    def analyze(self, table: str) -> list[str]:
+    def analyze(self, table: str, columns: Sequence[str] = ()) -> list[str]:
+        """With no columns, all of them."""
+        return []
+
+    def expect_updates(self, table: str) -> list[str]:
+        """For a new table whose rows will be updated."""
         return []
 
     def add_column(self, table: str, name: str, type_: str) -> str:

@@ -27,5 +27,9 @@ class PostgresDialect(Dialect):
     def create_range_index(self, table: str, columns: Sequence[str]) -> list[str]:
         return [f"CREATE INDEX ON {table} USING BRIN ({self.names(columns)}) WITH (autosummarize = on)"]
 
-    def analyze(self, table: str) -> list[str]:
-        return [f"ANALYZE {table}"]
+    def analyze(self, table: str, columns: Sequence[str] = ()) -> list[str]:
+        return [f"ANALYZE {table} ({self.names(columns)})" if columns else f"ANALYZE {table}"]
+
+    def expect_updates(self, table: str) -> list[str]:
+        # An updated row that fits in its page needs no new index entry.
+        return [f"ALTER TABLE {table} SET (fillfactor = 90)"]
