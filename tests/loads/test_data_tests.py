@@ -72,3 +72,12 @@ def test_every_kind_comes_back_whole_from_the_metadata_db(lab):
 def test_mistakes_are_named(lab, test, message):
     model(lab, stage("a"), stage("known"), KNOWN, entity("replace", "a", tests=[test]))
     assert message in lab.cli("validate", expect=2)
+
+
+def test_an_appends_old_rows_are_tested_only_after_an_edit(dw):
+    known = {"references": {"id": "dw.known"}}
+    for day, tests, status in [(1, [known], 0), (2, [known], 0), (3, [known, {"not_null": "id"}], 1)]:
+        model(dw, stage("a"), stage("known"), KNOWN, entity("append", "a", tests=tests))
+        fill(dw, a=[(day, "A")], known=[(day, "A")])
+        output = dw.run(d(day), expect=status)
+    assert "id = 1, city = A" in output

@@ -11,6 +11,7 @@ from loadsmith.bundle.plan import (
     LANDING,
     LOAD,
     OUTDATED_IN,
+    TICK,
     VAULT_PATTERNS,
     VERSIONED_PATTERNS,
     ZERO_KEY,
@@ -104,6 +105,7 @@ class Planner:
             index=_names(index) if entity.pattern in (*KEYED_PATTERNS, *VAULT_PATTERNS, "partition") else (),
             shape="" if is_typed else f"SELECT {casts} FROM (\n{values['query']}\n) AS s LIMIT 0",
             disposable=entity.load_pattern == "replace" and not entity.columns,
+            ordered_by=(TICK,) if entity.pattern == "append" else (),
         )
         is_windowed = entity.pattern == "partition" or (read.query.uses_window and not read.consumes)
         # The order of a vault's keys decides its hashes.
@@ -191,6 +193,9 @@ class Planner:
             start, end = (dialect.cast(slot(name), type_) for name in ("window_start", "window_end"))
             in_slice = f"{value} >= {start} AND {value} < {end}"
             return {"partition_by": column, "bounds": (start, end), "in_slice": in_slice, "tested_rows": in_slice}
+        if entity.pattern == "append":
+            # The older rows have passed the same tests, and reading them again would cost more each night.
+            return {"tested_rows": "TRUE", "untested_rows": f"(t.{TICK} = {values['tick']} OR {slot('is_edited')})"}
         return {"tested_rows": "TRUE", "changed_at": shape.by_name.get((entity.changed_at or "").strip('"').lower())}
 
     def _side_tables(self, read: ReadLoad, shape: Shape, key: list[Column]) -> dict[str, Table]:

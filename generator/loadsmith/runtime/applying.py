@@ -8,11 +8,10 @@ from datetime import UTC, datetime
 from loadsmith.errors import LoadsmithError, Unavailable
 from loadsmith.runtime.changes import Change, is_wider
 from loadsmith.runtime.context import Runtime
-from loadsmith.runtime.current_views import define_current_view
+from loadsmith.runtime.entity_views import define_current_view, define_view
 from loadsmith.runtime.planning import entity_changes, site_of
 from loadsmith.runtime.renames import carry, companions, pending_renames
 from loadsmith.runtime.tables import Site
-from loadsmith.runtime.transform import define_view
 from loadsmith.runtime.views import reshaping
 from loadsmith.warehouses.connection import Session
 
@@ -103,7 +102,7 @@ def stand_in_values(runtime: Runtime) -> dict[str, str]:
     return (
         dict.fromkeys(("window_start", "window_end", "tick", "now"), literal(datetime.now(UTC)))
         | dict.fromkeys(("first_batch", "last_batch", "batch", "base", "refused_batch", "tick_in_microseconds"), "0")
-        | dict.fromkeys(("only_in_source", "was_purged"), literal(False))
+        | dict.fromkeys(("only_in_source", "was_purged", "is_edited"), literal(False))
         | {"is_new": literal(True), "last_load": literal("")}
     )
 

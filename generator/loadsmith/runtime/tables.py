@@ -7,7 +7,7 @@ from loadsmith.bundle.plan import BATCH, BOOKKEEPING, KEYED_PATTERNS, TICK, Plan
 from loadsmith.errors import LoadsmithError
 from loadsmith.runtime.changes import Change, Columns, column_changes, is_same_type, is_wider
 from loadsmith.runtime.context import Runtime
-from loadsmith.runtime.current_views import define_current_view
+from loadsmith.runtime.entity_views import define_current_view
 from loadsmith.runtime.records import Owned
 from loadsmith.runtime.views import reshaping
 from loadsmith.warehouses.connection import Relation, Session

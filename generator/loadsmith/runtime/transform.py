@@ -10,12 +10,12 @@ from loadsmith.bundle.plan import LOAD, TICK
 from loadsmith.errors import DataFault, LoadsmithError
 from loadsmith.runtime.attempt import Attempt
 from loadsmith.runtime.batches import Portion, portions
+from loadsmith.runtime.entity_views import define_view
 from loadsmith.runtime.readiness import States, is_behind, seen_now
 from loadsmith.runtime.records import LoadState, Run, Window
 from loadsmith.runtime.slices import Ticks, due_slice, forgetful_input, source_ticks, with_slice
 from loadsmith.runtime.succession import claimed_states, is_contested
 from loadsmith.runtime.tables import Site
-from loadsmith.runtime.views import reshaping
 from loadsmith.warehouses.connection import Session
 from loadsmith.warehouses.dialect import Value
 
@@ -40,21 +40,6 @@ def run_transform(attempt: Attempt) -> Iterator[Run]:
             yield run
             if not turn.has_more:
                 return
-
-
-def define_view(site: Site) -> None:
-    runtime, session, relation = site.runtime, site.session, site.relation
-    with reshaping(runtime, session, site.entity, site.table, site.notes, is_needed=bool(relation)):
-        if relation:
-            session.execute(session.dialect.drop(site.table, stored=not relation.is_view))
-        for step in site.plan.steps:
-            if "redefined" in step.when:
-                runtime.observer.executing(step.title, sql := runtime.bound(step.sql, {}))
-                session.execute(sql)
-    for state in site.ledger.entity_states(site.entity):
-        for statement in state.grants:
-            session.execute(statement)
-    site.record({})
 
 
 class _Turn:
@@ -222,6 +207,7 @@ class _Turn:
             "tick": rows_tick,
             "tick_in_microseconds": int(rows_tick.timestamp()) * 1_000_000,
             "now": datetime.now(UTC),
+            "is_edited": state.digest != self._attempt.node.digest,
             "last_load": self._loaded[-1] if self._loaded else None,
         }
         return {name: self._literal(value) for name, value in values.items()}

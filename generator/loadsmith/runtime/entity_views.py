@@ -1,4 +1,4 @@
-"""A satellite's current view, which comes and goes with its table."""
+"""Defines the views that entities have: a view entity's own, and a satellite's current view."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -9,6 +9,21 @@ from loadsmith.runtime.views import reshaping
 
 if TYPE_CHECKING:
     from loadsmith.runtime.tables import Site
+
+
+def define_view(site: "Site") -> None:
+    runtime, session, relation = site.runtime, site.session, site.relation
+    with reshaping(runtime, session, site.entity, site.table, site.notes, is_needed=bool(relation)):
+        if relation:
+            session.execute(session.dialect.drop(site.table, stored=not relation.is_view))
+        for step in site.plan.steps:
+            if "redefined" in step.when:
+                runtime.observer.executing(step.title, sql := runtime.bound(step.sql, {}))
+                session.execute(sql)
+    for state in site.ledger.entity_states(site.entity):
+        for statement in state.grants:
+            session.execute(statement)
+    site.record({})
 
 
 def define_current_view(site: "Site", columns: Iterable[str], *, if_missing: bool = False) -> None:
