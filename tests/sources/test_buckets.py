@@ -110,3 +110,12 @@ def test_a_bucket_may_come_from_a_variable(lab, bucket, monkeypatch):
     lab.model(CRM, "entities: [{name: stage.t, source: crm, extract: {file: t.csv}, columns: {id: integer}}]")
     lab.run(d(1))
     assert lab.rows("stage.t", "id") == [(1,)]
+
+
+def test_a_login_in_a_buckets_url_is_refused_and_never_shown(lab):
+    lab.connect(crm={"files": "s3://key:hunter22@bucket/in"})
+    lab.model(CRM, "entities: [{name: stage.t, source: crm, extract: {file: t.csv}, columns: {id: integer}}]")
+    output = lab.run(d(1), expect=None)
+    assert "has a login in its folder's URL" in output
+    assert "hunter22" not in output
+    assert "holds a password" in lab.cli("generate", "--out", lab.root / "out", expect=2)

@@ -166,3 +166,22 @@ def test_memory_stays_flat_while_rows_are_read(lab, request, path):
     with read(project.environment, Request(plan.extract, plan.own_columns, None, None, 1, False, lab.root, measure)):
         assert (lab.root / "source.csv").stat().st_size > 60_000_000
     assert max(sizes) - sizes[0] < 30_000_000
+
+
+@pytest.mark.parametrize("path", ZONED)
+def test_instants_followed_on_the_sources_clock_are_found_in_a_repeated_hour(lab, request, path):
+    database = Database(lab, request, path)
+    database.create({"id": "integer", "stamp": "timestamptz"}, [(1, TWICE[0])])
+    stage(lab, {"id": "integer", "stamp": "timestamp"}, KNOWN_ZONE, incremental={"column": "stamp", "lookback": "15m"})
+    lab.run(d(2))
+    database.insert((2, TWICE[0] + timedelta(minutes=15)))
+    lab.run(d(3))
+    assert lab.rows("stage.t", "id") == [(1,), (2,)]
+
+
+@pytest.mark.parametrize("path", ["postgresql", "sqlalchemy"])
+def test_a_boolean_has_one_spelling_as_text(lab, request, path):
+    Database(lab, request, path).create({"flag": "boolean"}, [(True,)])
+    stage(lab, {"flag": "text"})
+    lab.run(d(1))
+    assert lab.rows("stage.t", "flag") == [("true",)]

@@ -2,15 +2,19 @@
 
 import json
 import math
+import os
 import uuid
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 from support.buckets import running_stores
 from support.folders import extract, refusal, rows_in
 from support.lab import CRM, d
 from support.saved import saved
+
+from loadsmith.errors import Unreachable
 
 FORMATS = ["csv", "jsonl", "parquet", "xlsx"]
 VALUES = {
@@ -115,3 +119,85 @@ def test_parquet_files_with_different_types_are_each_converted_from_their_own(la
 def test_a_nul_in_text_is_named(lab, suffix):
     content = saved(suffix, {"x": "text"}, [("a\0b",)])
     assert "column x: it holds the character NUL" in refusal(lab, f"t.{suffix}", content, {"x": "text"})
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+@pytest.mark.parametrize("value", ['{"a": [NaN]}', '["\\\\", -Infinity]', "[1, ]"])
+def test_json_that_only_duckdb_would_take_is_named(lab, suffix, value):
+    sound = '{"nan\\", ]": "Infinity", "b": [true, false, null, 1e5]}'
+    content = saved(suffix, {"x": "json"}, [(sound,)])
+    assert rows_in(lab, f"t.{suffix}", content, {"x": "json"}) == [(sound,)]
+    message = refusal(lab, f"t.{suffix}", saved(suffix, {"x": "json"}, [(value,)]), {"x": "json"})
+    assert f"column x: '{value}' does not fit json" in message or "is not JSON at character" in message
+
+
+def test_parquets_lists_and_structs_become_their_json(lab):
+    columns = {"a": "text[]", "b": "struct(n decimal(38,2), t text)"}
+    content = saved("parquet", columns, [("[1, true]", "{n: 12345678901234567890.25, t: x}")])
+    assert rows_in(lab, "t.parquet", content, dict.fromkeys(columns, "json")) == [
+        ('["1","true"]', '{"n":12345678901234567890.25,"t":"x"}')
+    ]
+
+
+def test_a_parquet_decimal_that_duckdb_would_round_is_refused(lab):
+    # DuckDB can't write one, so the precision in the file's footer is raised from 38 to 39.
+    narrow = saved("parquet", {"x": "decimal(38,20)"}, [(Decimal("1.00000000000000000001"),)])
+    wide = narrow.replace(b"\x15\x28\x15\x4c", b"\x15\x28\x15\x4e")
+    assert "column x, is a decimal of over 38 digits" in refusal(lab, "t.parquet", wide, {"x": "decimal(38,20)"})
+    assert rows_in(lab, "t.parquet", wide, {"x": "double"}) == [(1.0,)]
+
+
+@pytest.mark.parametrize(
+    ("written", "date_format"),
+    [("01/03/2026 10:00 +0200", "%d/%m/%Y %H:%M %z"), ("2026-03-01 10:00:00.0000000 +02:00", None)],
+)
+def test_a_written_offset_counts_whatever_the_sources_zone(dw, written, date_format):
+    dw.write("drop/t.csv", f"instant,wall\n{written},{written}\n")
+    source = {"name": "crm", "connection": "drop", "schedule": "0 2 * * *", "timezone": "Asia/Tokyo"}
+    entity = {"name": "stage.t", "source": "crm", "columns": {"instant": "timestamptz", "wall": "timestamp"}}
+    entity["extract"] = {"file": "t.csv", "date_format": date_format}
+    dw.model(json.dumps({"sources": [source], "entities": [entity]}))
+    dw.run(d(1))
+    assert dw.rows("stage.t", "instant, wall") == [(d(1, 8), datetime(2026, 3, 1, 17))]
+
+
+@pytest.mark.parametrize(
+    ("written", "date_format", "complaint"),
+    [
+        ("2026-03-01 10:00:00+99", "", "does not fit"),
+        ("1.3.26 10:00:00.1234", "", "does not fit"),
+        ("1.3.26 10:00 +0200", "%d.%m.%Y %H:%M %z", "does not fit"),
+        ("2026-01-03", "%Y-%d-%m", "has %Y-%d-%m, which can't be read exactly"),
+        ("1.3.2026 10:00:00.123456789", "%d.%m.%Y %H:%M:%S.%n", "has %n"),
+        ("1.3.2026 10:00 IST", "%d.%m.%Y %H:%M %Z", "has %Z"),
+    ],
+)
+def test_a_time_that_would_be_misread_is_refused(lab, written, date_format, complaint):
+    assert complaint in refusal(lab, "t.csv", f"x\n{written}\n", {"x": "timestamptz"}, date_format=date_format)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16"])
+def test_a_byte_order_mark_is_dropped_in_a_named_encoding(lab, suffix, encoding):
+    content = ("\ufeff" + saved(suffix, {"id": "integer"}, [(1,)]).decode()).encode(encoding)
+    assert rows_in(lab, f"t.{suffix}", content, {"id": "integer"}, encoding=encoding) == [(1,)]
+
+
+def test_copies_in_hidden_folders_are_left_out_unless_the_pattern_names_them(lab):
+    for number, folder in enumerate(["x", ".snapshot/x", "x/_temporary/0", "~snapshot"]):
+        lab.write(f"drop/{folder}/t.csv", f"id\n{number}\n")
+    assert extract(lab.root, "**/*.csv", {"id": "integer"})[0] == [(0,)]
+    assert extract(lab.root, ".snapshot/*/*.csv", {"id": "integer"})[0] == [(1,)]
+
+
+@pytest.mark.parametrize("pattern", ["**/*.csv", "*/*.csv", "south/t.csv"])
+def test_a_folder_that_may_not_be_read_does_not_pass_for_an_empty_one(lab, monkeypatch, pattern):
+    for folder in ("north", "south", "lost+found"):
+        lab.write(f"drop/{folder}/t.csv", "id\n1\n")
+    closed = {"lost+found"}
+    # Tests may run as root, who reads everything.
+    monkeypatch.setattr(os, "access", lambda path, _: Path(path).name not in closed)
+    assert extract(lab.root, pattern, {"id": "integer"})[0]
+    closed.add("south")
+    with pytest.raises(Unreachable, match="south can't be opened"):
+        extract(lab.root, pattern, {"id": "integer"})

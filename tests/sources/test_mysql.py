@@ -139,6 +139,8 @@ def test_any_driver_may_be_named_and_any_password_given(lab, request, monkeypatc
     [
         (":1/shop?sslca=x", "unknown option sslca. Did you mean ssl_ca?"),
         (":1/shop?ssl_disabled=maybe", "Give true or false"),
+        (":1/shop?read_timeout=0", "Give a number of seconds from 1 up"),
+        (":1/shop?ssl_ca=absent.pem", "has ssl_ca=absent.pem. Give the path of a file that exists"),
         (":port/shop", "no valid host and port"),
     ],
 )

@@ -39,3 +39,11 @@ def test_duckdbs_are_refused_by_name(lab):
     ]:
         stage(lab, {"c": declared}, sql=f"SELECT {value} AS c")
         assert f"column c: {complaint}" in str(failure(lab))
+
+
+def test_duckdbs_lists_become_their_json(lab):
+    duckdb.connect(lab.root / "crm.duckdb").close()
+    lab.connect(crm="duckdb:///crm.duckdb")
+    stage(lab, {"c": "json"}, sql="SELECT ['1', 'true'] AS c")
+    lab.run(d(1))
+    assert lab.rows("stage.t", "c") == [('["1","true"]',)]

@@ -40,3 +40,10 @@ def test_what_is_no_database_url_is_refused_by_validate(lab, url, mend):
     lab.connect(crm=url)
     stage(lab, {"id": "integer"})
     assert mend in lab.cli("validate", expect=2)
+
+
+@pytest.mark.parametrize("option", ["api_key", "private_key", "aws_secret_access_key", "passphrase"])
+def test_a_key_among_a_urls_options_never_reaches_the_generated_files(lab, option):
+    lab.connect(crm=f"otherdb://etl@127.0.0.1/crm?{option}=hunter22")
+    stage(lab, {"id": "integer"})
+    assert "holds a password" in lab.cli("generate", "--out", lab.root / "out", expect=2)

@@ -20,7 +20,9 @@ _SPELT_SECRET = re.compile(
     r"(?i)(://[^\s:/@]*:)[^\s@]+(?=@)|\b((?:password|passwd|pwd|secret|token) ?= ?)(?:\{(?:\}\}|[^}])*\}|[^\s;&]+)"
 )
 _SCHEME = re.compile(r"([a-zA-Z]\w*)(?:\+(\w+))?://")
-_PASSWORD = re.compile(r"(?i)[?&]\w*(?:password|passwd|pwd|secret|token)=([^&]+)")
+_PASSWORD = re.compile(
+    r"(?i)[?&]\w*(?:password|passwd|passphrase|pwd|secret|token|(?:api|private|secret|secret_access)_?key)=([^&]+)"
+)
 _ODBC_IN_URL = re.compile(r"[?&]odbc_connect=([^&]+)")
 # After the first colon and up to the last @, unless a port and a path are what follows that colon.
 _LOGIN = re.compile(r"(?s)^([^:/]*://[^:/\[]*:)(?!(?:\d+|\$\{\w+\})/[^@]*[?=])(.+)@")
@@ -96,7 +98,10 @@ def passwords_in(url: str) -> list[str]:
 
 
 def holds_password(connection: WrittenConnection) -> bool:
-    found = passwords_in(connection) if isinstance(connection, str) else odbc_passwords(connection.get("odbc", ""))
+    if isinstance(connection, str):
+        found = passwords_in(connection)
+    else:
+        found = odbc_passwords(connection.get("odbc", "")) + passwords_in(connection.get("files", ""))
     return any(_VARIABLE.sub("", password).strip() for password in found)
 
 

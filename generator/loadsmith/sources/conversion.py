@@ -4,6 +4,7 @@ A plain CAST rounds, cuts and guesses. So a value that is not known to fit goes 
 which must have a form that the type holds whole.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -21,7 +22,11 @@ _OTHER_SIGNS = "\N{MINUS SIGN}" + "".join(chr(ord(sign) + 0xFEE0) for sign in _P
 _NEGATIVE = r"^\(([^-+()]+)\)$|^([^-+]+)-$"
 _CLOCK = r"\d\d?:\d\d(:\d\d(\.\d{1,6}0*)?)?"
 _ISO_WALL = rf"\d{{4}}-\d\d?-\d\d?([ T]{_CLOCK})?|-?infinity"
-_ISO_INSTANT = rf"\d{{4,5}}-\d\d-\d\d[ T]{_CLOCK}(Z| UTC|[+-]\d\d(:?\d\d){{0,2}})"
+_ISO_INSTANT = rf"\d{{4,5}}-\d\d-\d\d[ T]{_CLOCK}(Z| UTC| ?[+-](0\d|1[0-5])(:?[0-5]\d){{0,2}})"
+_SECONDS_AND_OFFSET = r":\d\d([.,]\d+)?( ?[+-]\d{4})?"
+# DuckDB's JSON takes NaN, Infinity and a comma before a closing bracket. The standard and PostgreSQL don't.
+_LAX_JSON = r'(?is)^([^"]|"([^"\\]|\\.)*")*(nan|inf|,\s*[\]}])'
+_NESTED = re.compile(r"(?s)(STRUCT|MAP|TUPLE)\(.*|.*\]")
 _CLOCK_FORMATS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 # Spellings that can be read in one way only.
 PLAIN_DATE_FORMATS = (
@@ -61,9 +66,14 @@ class RowOrigin:
     place: str
 
 
-def duckdb_type(spelling: str) -> ColumnType | None:
-    # DuckDB's FLOAT has four bytes: as a double, 0.1 would gain digits that nobody wrote.
-    return None if spelling == "FLOAT" else known_type(spelling)
+def typed_column(sql: str, spelling: str, declared: ColumnType) -> Supplied:
+    """A column that has one of DuckDB's types. It is text unless Loadsmith knows the type."""
+    if declared.kind == "json" and _NESTED.fullmatch(spelling):
+        # DuckDB's own text of the list ['1', 'true'] is [1, true].
+        return Supplied(f"CAST(to_json({sql}) AS VARCHAR)", None)
+    # Its FLOAT has four bytes: as a double, 0.1 would gain digits that nobody wrote. Its JSON may be lax.
+    found = None if spelling in ("FLOAT", "JSON") else known_type(spelling)
+    return Supplied(sql if found else f"CAST({sql} AS VARCHAR)", found)
 
 
 def read_csv(file: object, types: list[str], **options: str | int | bool) -> str:
@@ -178,6 +188,8 @@ def _parse(value: str, type_: ColumnType, zone: str, spelling: Spelling | None) 
     if type_.kind == "binary":
         return _if_like(value, r"\\x([0-9a-fA-F]{2})*", f"from_hex({value}[3:])")
     cast = f"TRY_{DUCKDB.cast(value, type_)}"
+    if type_.kind == "json":
+        return f"CASE WHEN NOT regexp_matches({value}, {DUCKDB.literal(_LAX_JSON)}) THEN {cast} END"
     return _if_like(value, _CLOCK, cast) if type_.kind == "time" else cast
 
 
@@ -218,18 +230,26 @@ def _plain_number(value: str, type_: ColumnType) -> str:
 
 def _moment(value: str, type_: ColumnType, zone: str, date_formats: tuple[str, ...]) -> str:
     walls = [_if_like(value, _ISO_WALL, f"TRY_CAST({value} AS TIMESTAMP)")]
+    # SQL Server and Oracle write a blank before the offset.
+    unspaced = f"replace(replace({value}, ' +', '+'), ' -', '-')"
+    instants = [_if_like(value, _ISO_INSTANT, f"TRY_CAST({unspaced} AS TIMESTAMPTZ)")]
     if date_formats:
-        # Each format that is tried in vain costs more than one that fits, so those without a clock go first.
-        formats = ", ".join(DUCKDB.literal(day + clock) for clock in _CLOCK_FORMATS for day in date_formats)
-        # %Y would read 24 as the year 24.
-        year = ".*" if "%y" in date_formats[0] else r".*\d{4}.*"
-        walls.append(_if_like(value, year, f"try_strptime({value}, [{formats}])"))
+        (instants if "%z" in date_formats[0] else walls).append(_formatted(value, date_formats))
         walls.append(_if_like(value, r"(19|20)\d{6}", f"try_strptime({value}, '%Y%m%d')"))
-    wall = f"coalesce({', '.join(walls)})"
-    instant = _if_like(value, _ISO_INSTANT, f"TRY_CAST({value} AS TIMESTAMPTZ)")
+    wall, instant = (f"coalesce({', '.join(readings)})" for readings in (walls, instants))
     if type_.kind == "timestamptz":
         return f"coalesce({instant}, timezone({DUCKDB.literal(zone)}, {wall}))"
     if type_.kind == "timestamp":
         return f"coalesce({wall}, timezone({DUCKDB.literal(zone)}, {instant}))"
     # By way of its text, the time is worked out once, and gives a date only at midnight.
     return f"CAST(try_strptime(CAST({wall} AS VARCHAR), '%Y-%m-%d 00:00:00') AS DATE)"
+
+
+def _formatted(value: str, date_formats: tuple[str, ...]) -> str:
+    # Each format that is tried in vain costs more than one that fits, so those without a clock go first.
+    formats = ", ".join(DUCKDB.literal(day + clock) for clock in _CLOCK_FORMATS for day in date_formats)
+    parsed = f"try_strptime({value}, [{formats}])"
+    if "%y" in date_formats[0]:
+        return parsed
+    # %Y would read 24 as the year 24.
+    return _if_like(f"regexp_replace({value}, {DUCKDB.literal(_SECONDS_AND_OFFSET)}, '', 'g')", r".*\d{4}.*", parsed)

@@ -7,7 +7,7 @@ from loadsmith.sources.folders import SourceFile
 from loadsmith.sources.grids import Grid, spool
 from loadsmith.sources.parts import Part
 from loadsmith.sources.request import Request, match_columns
-from loadsmith.sources.text_files import open_text
+from loadsmith.sources.text_files import open_text, rewound
 
 
 def read(files: list[SourceFile], request: Request) -> Iterator[Part]:
@@ -17,5 +17,4 @@ def read(files: list[SourceFile], request: Request) -> Iterator[Part]:
                 continue
             positions = match_columns(request.types, header.names, file.name)
             grid = Grid("line", header.separator, len(header.names), tuple(positions.values()))
-            text.seek(0)
-            yield spool(file.name, header.names, EvenRows(text, header, file.name), grid, request)
+            yield spool(file.name, header.names, EvenRows(rewound(text), header, file.name), grid, request)

@@ -5,8 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from loadsmith.bundle.environment import Url
-from loadsmith.model.types import known_type
-from loadsmith.sources.conversion import DUCKDB, Supplied, converted, file_literal, local_rows
+from loadsmith.sources.conversion import DUCKDB, converted, file_literal, local_rows, typed_column
 from loadsmith.sources.relations import existing_file, origin_of, source_relation
 from loadsmith.sources.request import Extraction, Request, match_columns
 from loadsmith.sources.spool import NUL_COMPLAINT
@@ -18,7 +17,7 @@ from loadsmith.warehouses.duckdb.driver import Connection, connect, streaming
 def read(url: Url, root: Path, request: Request) -> Iterator[Extraction]:
     file = request.scratch / "source.parquet"
     with connect(request.plan.zone, existing_file(url, root, request), read_only=True) as connection:
-        select, names = typed_select(connection, source_relation(request, DUCKDB), origin_of(request), request)
+        select, names = _typed_select(connection, request)
         with streaming(connection, len(request.columns)):
             connection.execute(
                 f"COPY ({local_rows(request, [_without_nul(select, request)]).select}) TO {DUCKDB.literal(str(file))}"
@@ -37,14 +36,13 @@ def _without_nul(select: str, request: Request) -> str:
     return f"SELECT {', '.join(values)} FROM ({select})"
 
 
-def typed_select(connection: Connection, relation: str, origin: str, request: Request) -> tuple[str, list[str]]:
-    """The query that converts a relation whose columns have types, and all of its columns' names."""
+def _typed_select(connection: Connection, request: Request) -> tuple[str, list[str]]:
+    """The query that converts the extract's columns, and the names of all that the source has."""
+    relation, origin = source_relation(request, DUCKDB), origin_of(request)
     described = connection.execute(f"DESCRIBE SELECT * FROM {relation}").fetchall()
     names = [name for name, *_ in described]
-    supplied = {}
-    for name, position in match_columns(request.types, names, origin).items():
-        spelling = described[position][1]
-        # DuckDB's FLOAT has four bytes: as a double, 0.1 would gain digits that nobody wrote.
-        found = None if spelling == "FLOAT" else known_type(spelling)
-        supplied[name] = Supplied(f"s.{DUCKDB.quote(names[position])}", found)
+    supplied = {
+        name: typed_column(f"s.{DUCKDB.quote(names[at])}", described[at][1], request.types[name])
+        for name, at in match_columns(request.types, names, origin).items()
+    }
     return converted(request, relation, supplied, origin), names

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
 
-from loadsmith.bundle.environment import expand
+from loadsmith.bundle.environment import expand, passwords_in
 from loadsmith.errors import Unavailable, UsageError
-from loadsmith.sources.folders import Folder, LocalFolder, SourceFile
+from loadsmith.sources.folders import Folder, LocalFolder, SourceFile, is_stray
 from loadsmith.sources.formats import read_files
 from loadsmith.sources.request import Extraction, LoadedFile, Request
 
@@ -17,12 +17,8 @@ _COPIES_AT_ONCE = 8
 def read_folder(root: Path, written: str, request: Request) -> Extraction:
     """Reads the folder of a connection, given as the settings have it."""
     folder = _folder(root, expand(written), request.plan.connection)
-    # Editors and spreadsheets leave their lock files beside the real ones.
-    stamps = {
-        name: stamp
-        for name, stamp in sorted(folder.stamps(_pattern(request.plan.file)).items())
-        if not name.rpartition("/")[2].startswith((".", "~"))
-    }
+    pattern = _pattern(request.plan.file)
+    stamps = {name: stamp for name, stamp in sorted(folder.stamps(pattern).items()) if not is_stray(name, pattern)}
     if (loaded := request.loaded_files) is not None:
         changed = [name for name, stamp in stamps.items() if name not in loaded or loaded[name].stamp != stamp]
         copies = dict(_copies(folder, changed, request))
@@ -46,6 +42,11 @@ def _folder(root: Path, place: str, connection: str) -> Folder:
     scheme, is_url, _ = place.partition("://")
     if not is_url:
         return LocalFolder(root / place, connection)
+    if passwords_in(place):
+        raise UsageError(
+            f"The connection {connection} has a login in its folder's URL. Take it out, and give the credentials "
+            "as the store's own tools take them, as in AWS_ACCESS_KEY_ID or GOOGLE_APPLICATION_CREDENTIALS."
+        )
     if scheme == "s3":
         from loadsmith.sources.s3 import S3Folder
 

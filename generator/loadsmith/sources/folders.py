@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Protocol
 
 from loadsmith.errors import LoadsmithError, Unavailable, Unreachable
@@ -27,6 +27,13 @@ class Folder(Protocol):
         """Returns the stamp of the version that was copied."""
 
 
+def is_stray(name: str, pattern: str) -> bool:
+    """Editors leave lock files beside the real ones. Snapshots and unfinished jobs keep copies in folders."""
+    *folders, file = name.split("/")
+    unnamed = set(folders).difference(pattern.split("/"), (".", ".."))
+    return bool(unnamed & {"_temporary", "lost+found"}) or any(step.startswith((".", "~")) for step in (*unnamed, file))
+
+
 class LocalFolder:
     def __init__(self, path: Path, connection: str) -> None:
         self.path = path
@@ -36,11 +43,12 @@ class LocalFolder:
         return str(self.path)
 
     def stamps(self, pattern: str) -> dict[str, str]:
-        # A glob finds nothing in a folder that it may not read, which would pass for an empty one.
-        if not (self.path.is_dir() and os.access(self.path, os.R_OK | os.X_OK)):
-            fault = "can't be opened" if self.path.exists() else "does not exist"
-            raise Unreachable(f"The folder {self} {fault}. Check the connection {self._connection}.")
+        self._check(self.path)
         with reading(str(self)):
+            for start in reversed(PurePosixPath(pattern).parents[:-1]):
+                for folder in filter(Path.is_dir, self.path.glob(str(start))):
+                    if folder != self.path and not is_stray(f"{folder.relative_to(self.path)}/", pattern):
+                        self._check(folder)
             files = (file for file in self.path.glob(pattern) if file.is_file())
             return {self._name(file): _stamp(file.stat()) for file in files}
 
@@ -51,6 +59,12 @@ class LocalFolder:
             if _stamp(os.fstat(source.fileno())) != stamp:
                 raise Unavailable(f"{name} is still being written. Run the extract again when the file is whole.")
         return stamp
+
+    def _check(self, folder: Path) -> None:
+        """A glob finds nothing in a folder that it may not read, which would pass for an empty one."""
+        if not (folder.is_dir() and os.access(folder, os.R_OK | os.X_OK)):
+            fault = "can't be opened" if folder.exists() else "does not exist"
+            raise Unreachable(f"The folder {folder} {fault}. Check the connection {self._connection}.")
 
     def _name(self, file: Path) -> str:
         name = file.relative_to(self.path).as_posix()

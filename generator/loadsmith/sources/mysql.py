@@ -19,6 +19,7 @@ try:
 except ImportError:
     raise missing_extra("MySQL or MariaDB", "mysql") from None
 
+_YEAR_SECONDS = 365 * 24 * 3600  # the longest that PyMySQL waits
 _KINDS: dict[int, Kind] = {
     **dict.fromkeys((TYPES.TINY, TYPES.SHORT, TYPES.INT24, TYPES.LONG, TYPES.LONGLONG, TYPES.NEWDECIMAL), "number"),
     TYPES.FLOAT: "single",
@@ -34,11 +35,28 @@ def _flag(text: str) -> bool:
     return ("false", "true", "0", "1", "no", "yes", "off", "on").index(text.lower()) % 2 == 1
 
 
+def _seconds(text: str) -> int:
+    if not 0 < (seconds := int(text)) <= _YEAR_SECONDS:
+        raise ValueError(text)
+    return seconds
+
+
+def _file(text: str) -> str:
+    if not Path(text).is_file():
+        raise ValueError(text)
+    return text
+
+
+_MENDS: dict[object, str] = {
+    _flag: "true or false",
+    _seconds: "a number of seconds from 1 up, or leave it out",
+    _file: "the path of a file that exists",
+}
 _OPTIONS: dict[str, Callable[[str], object]] = {
-    **dict.fromkeys(("user", "password", "unix_socket", "charset"), str),
-    **dict.fromkeys(("ssl_ca", "ssl_cert", "ssl_key", "ssl_key_password"), str),
+    **dict.fromkeys(("user", "password", "unix_socket", "charset", "ssl_key_password"), str),
+    **dict.fromkeys(("ssl_ca", "ssl_cert", "ssl_key"), _file),
     **dict.fromkeys(("ssl_disabled", "ssl_verify_cert", "ssl_verify_identity"), _flag),
-    **dict.fromkeys(("connect_timeout", "read_timeout"), int),
+    **dict.fromkeys(("connect_timeout", "read_timeout"), _seconds),
 }
 
 
@@ -102,8 +120,7 @@ def _options(url: Url, connection: str) -> dict[str, Any]:
         try:
             options[name] = _OPTIONS[name](value)
         except ValueError:
-            mend = "true or false" if _OPTIONS[name] is _flag else "a number of seconds"
-            raise UsageError(f"{place} has {name}={value}. Give {mend}.") from None
+            raise UsageError(f"{place} has {name}={value}. Give {_MENDS[_OPTIONS[name]]}.") from None
     if "ssl_ca" in options:
         options.setdefault("ssl_verify_cert", True)
     return options | {

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 from loadsmith.bundle.environment import Url
@@ -33,7 +35,7 @@ def read(url: Url, root: Path, request: Request) -> Iterator[Extraction]:
             carried[name] = declared if fits else TEXT
             values[name] = POSTGRES.cast(value, declared) if fits else as_text(value, declared)
             if name == request.plan.cursor and (not found or found.family == declared.family):
-                is_new = request.is_new(POSTGRES, value)
+                is_new = request.is_new(POSTGRES, value) if fits else _maybe_new(request, value)
         listed = ", ".join(values.values())
 
         if request.binary_copy and carried == request.types:
@@ -54,6 +56,14 @@ def read(url: Url, root: Path, request: Request) -> Iterator[Extraction]:
     supplied = {name: Supplied(f"c{position}", read_as[position]) for position, name in enumerate(carried)}
     rows = read_csv(file, [DUCKDB.type_name(type_) for type_ in (*read_as, TEXT)], new_line="\\n")
     yield Extraction(local_rows(request, [converted(request, rows, supplied, origin_of(request))]), names)
+
+
+def _maybe_new(request: Request, cursor: str) -> str:
+    """May take too much, as the exact cut follows the conversion."""
+    if isinstance(request.since, datetime):
+        # Of a time that the clock shows twice, PostgreSQL would take the later.
+        request = replace(request, since=request.instant(request.since))
+    return request.is_new(POSTGRES, cursor)
 
 
 def _describe(connection: Connection, relation: str) -> tuple[list[str], list[ColumnType | None]]:

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, time
 from functools import lru_cache
 from pathlib import Path
 from unicodedata import normalize
+from zoneinfo import ZoneInfo
 
 from loadsmith.bundle.plan import ExtractPlan
 from loadsmith.errors import LoadsmithError, suggest
@@ -36,6 +38,13 @@ class Request:
     @property
     def types(self) -> dict[str, ColumnType]:
         return {column.name: column.type for column in self.columns if column.type}
+
+    def instant(self, moment: date) -> datetime:
+        """In UTC. Of a time at which the source's clock changes, the earlier reading."""
+        moment = moment if isinstance(moment, datetime) else datetime.combine(moment, time())
+        zone = ZoneInfo(self.plan.zone)
+        readings = [moment] if moment.tzinfo else [moment.replace(tzinfo=zone, fold=fold) for fold in (0, 1)]
+        return min(reading.astimezone(UTC) for reading in readings)
 
     def is_new(self, dialect: Dialect, cursor: str) -> str:
         """A row without a value can't be told old from new, so it is read every time."""

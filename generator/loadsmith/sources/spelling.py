@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from loadsmith.errors import UsageError
 from loadsmith.sources.conversion import PLAIN_DATE_FORMATS, Spelling
 from loadsmith.sources.request import Request
 
@@ -19,6 +20,9 @@ _EVIDENCE = {
         "%m/%d/%Y": re.compile(r"\d\d?[/-](1[3-9]|[23]\d)[/-]\d{4}.*"),
     },
 }
+
+# ISO dates are always read as such, %n is cut to microseconds, and a zone's short name may stand for several zones.
+_MISREAD_FORMAT = re.compile(r"^%Y-%-?d-%-?m|%[nZ]")
 
 
 def survey(rows: Iterable[Sequence[str]], positions: list[int], request: Request, *, dot_may_group: bool) -> Spelling:
@@ -41,5 +45,14 @@ def survey(rows: Iterable[Sequence[str]], positions: list[int], request: Request
     return Spelling(
         request.plan.decimal_mark or shown("number"),
         dot_may_group,
-        (request.plan.date_format,) if request.plan.date_format else date_formats,
+        (_checked(request.plan.date_format),) if request.plan.date_format else date_formats,
     )
+
+
+def _checked(date_format: str) -> str:
+    if part := _MISREAD_FORMAT.search(date_format):
+        raise UsageError(
+            f"The extract's date_format has {part[0]}, which can't be read exactly. "
+            "Leave that out, or stage the column as text and convert it in a load."
+        )
+    return date_format

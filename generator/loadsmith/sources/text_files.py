@@ -43,19 +43,27 @@ def lines_of(text: TextIO) -> Iterator[str]:
 @contextmanager
 def open_text(file: SourceFile, request: Request) -> Iterator[TextIO]:
     """Line ends are left as they are."""
-    encoding = request.plan.encoding or "utf-8-sig"
+    encoding = request.plan.encoding or "utf-8"
     with reading(file.name), file.path.open("rb") as stored:
         try:
             unpacked = _gunzipped(file.name, stored) if is_gzipped(file.name) else stored
             with io.TextIOWrapper(unpacked, encoding, newline="") as text:
-                yield text
+                yield rewound(text)
         except UnicodeError as error:
             raise DataFault(
-                f"{file.name} is not {encoding.removesuffix('-sig')} text. "
+                f"{file.name} is not {encoding} text. "
                 "Save it as UTF-8, or name its encoding in the extract, as in encoding: cp1252 or utf-16."
             ) from error
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise DataFault(f"{file.name} is not a whole gzip file. Have it delivered again. {error}") from error
+
+
+def rewound(text: TextIO) -> TextIO:
+    """At its first character that is not a byte order mark, which not every encoding drops."""
+    text.seek(0)
+    if text.read(1) != "\ufeff":
+        text.seek(0)
+    return text
 
 
 def _gunzipped(name: str, stored: io.BufferedReader) -> gzip.GzipFile:

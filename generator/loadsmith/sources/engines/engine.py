@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
@@ -62,13 +62,7 @@ class Engine(ABC):
 
     def earliest(self, cursor: Field, since: date) -> datetime:
         """A time before which no clock stands at `since` or later, whichever zone the session is in."""
-        return self.instant(since).replace(tzinfo=None) - _LARGEST_OFFSET
-
-    def instant(self, moment: date) -> datetime:
-        """In UTC. Of a time at which the source's clock changes, the earlier reading."""
-        moment = moment if isinstance(moment, datetime) else datetime.combine(moment, time())
-        readings = [moment] if moment.tzinfo else [moment.replace(tzinfo=self.zone, fold=fold) for fold in (0, 1)]
-        return min(reading.astimezone(UTC) for reading in readings)
+        return self.request.instant(since).replace(tzinfo=None) - _LARGEST_OFFSET
 
     def local_text(self, spooled: str, field: Field) -> str:
         """DuckDB's SQL for the text of a value, given the spool's column."""

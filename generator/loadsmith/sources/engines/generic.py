@@ -16,6 +16,7 @@ _DOUBLE_DIGITS = 15
 _WRITERS: list[tuple[tuple[type, ...], Callable[[Any], str]]] = [
     ((type(None),), lambda _: "NULL"),
     ((str,), lambda text: "'" + text.replace("'", "''") + "'"),
+    ((bool,), lambda flag: "'true'" if flag else "'false'"),
     ((int, float, date, time, UUID), "'{!s}'".format),
     ((Decimal,), "'{:f}'".format),
     ((bytes, bytearray, memoryview), lambda content: f"'\\x{content.hex()}'"),

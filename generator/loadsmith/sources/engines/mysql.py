@@ -76,7 +76,8 @@ class MySqlEngine(WritingEngine):
         return condition and condition + (f" OR {self.column(cursor)} < '0001-01-01'" * (cursor.kind in MOMENTS))
 
     def earliest(self, cursor: Field, since: date) -> datetime:
-        instant, clock = self.instant(since), UTC if cursor.kind == "instant" and not self._knows_zone else self.zone
+        instant = self.request.instant(since)
+        clock = UTC if cursor.kind == "instant" and not self._knows_zone else self.zone
         # The clock may be about to go back.
         offset = min((instant + days * _DAY).astimezone(clock).utcoffset() or timedelta() for days in (-1, 0, 1))
         return instant.replace(tzinfo=None) + offset

@@ -47,7 +47,7 @@ class PostgresEngine(WritingEngine):
         return _POSTGRES.literal(value)
 
     def earliest(self, cursor: Field, since: date) -> datetime:
-        return self.instant(since)
+        return self.request.instant(since)
 
     def text(self, field: Field, declared: ColumnType) -> str:
         column = self.column(field)
