@@ -64,6 +64,8 @@ def test_every_kind_comes_back_whole_from_the_metadata_db(lab):
         ({"references": {"city": "dw.known.id"}}, "city is text, but dw.known.id is bigint"),
         ({"accepted": {"cty": ["x"]}}, "Did you mean city?"),
         ({"row_count": {"min": 3, "max": 2}}, "with the min no greater"),
+        ({"accepted": {"id": ["1.4"]}}, "id is bigint, so it is never 1.4"),
+        ({"row_count": 5}, "as in row_count: {min: 1"),
         ({"sql": "delete from dw.t"}, "Give a SELECT"),
         ({"sql": "select cty from dw.t"}, "Did you mean city?"),
         ({"sql": "select 1", "unique": "id"}, "exactly one of"),
@@ -81,3 +83,11 @@ def test_an_appends_old_rows_are_tested_only_after_an_edit(dw):
         fill(dw, a=[(day, "A")], known=[(day, "A")])
         output = dw.run(d(day), expect=status)
     assert "id = 1, city = A" in output
+
+
+def test_a_least_count_holds_once_every_load_has_run(dw):
+    model(dw, stage("a"), stage("b"), entity("replace", "a", "b", tests=[{"row_count": {"min": 3}}]))
+    fill(dw, a=GOOD, b=GOOD[:1])
+    dw.run(d(1))
+    fill(dw, a=GOOD[:1])
+    assert "2 rows, fewer than 3" in dw.run(d(2), expect=1)

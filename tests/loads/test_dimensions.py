@@ -158,7 +158,7 @@ def test_a_lookup_finds_the_version_at_a_time_or_the_unknown_member(dw, load):
     joined = "dw.fact f JOIN dw.t t USING (t_key) JOIN dw.t n ON n.t_key = now_key ORDER BY f.id, f.stamp"
     expected = [(None, "B"), ("A", "B"), ("B", "B"), (None, "B"), (None, None), (None, None)]
     assert dw.query(f"SELECT t.city, n.city FROM {joined}") == expected
-    assert dw.rows("dw.t WHERE id IS NULL", "t_key, is_current") == [(ZERO, False)]
+    assert dw.rows("dw.t WHERE id IS NULL", "t_key, is_current, valid_to IS NULL") == [(ZERO, False, False)]
 
 
 @pytest.mark.parametrize(
@@ -178,3 +178,40 @@ def test_a_lookup_finds_the_version_at_a_time_or_the_unknown_member(dw, load):
 def test_mistakes_are_named(lab, settings, message):
     model(lab, stage("a"), entity("history", "a", name="dw.dim"), entity("history", "a") | settings)
     assert message in lab.cli("validate", expect=2)
+
+
+def test_a_restored_source_becomes_current_again(dw):
+    night = stamped(dw)
+    for day, (city, hour) in enumerate([("A", 0), ("oops", 12), ("A", 0), ("A", 0), ("mended", 0)], 1):
+        night(d(day), (1, city, d(1, hour)))
+    starts = [d(1, 0), d(1, 12), d(3), d(5)]
+    assert versions(dw) == list(zip(["A", "oops", "A", "mended"], starts, [*starts[1:], None], strict=True))
+
+
+def test_a_log_of_changes_gives_the_same_rows_to_old_new_and_edited_loads(dw):
+    log = stage("a", incremental={"column": "stamp", "lookback": "9d"})
+    settings = {"changed_at": "stamp", "deleted_when": "city = 'GONE' or city = 'gone'"}
+    model(dw, log, entity("merge", "a", name="dw.m", **settings), entity("history", "a", **settings))
+    rows = [(1, "b", d(1, 12)), (2, "gone", d(1, 12))]
+    for day in (2, 3):
+        fill(dw, a=rows)
+        dw.run(d(day))
+        rows += [(1, "late", d(1, 6)), (2, "late", d(1, 6))]
+    assert loaded(dw, "dw.m") == [(1, "b")]
+    edited = {"from": "stage.a", "map": {"city": "upper(city)"}}
+    merges = (entity("merge", edited, name=name, **settings) for name in ("dw.m", "dw.new"))
+    model(dw, log, *merges, entity("history", edited, **settings))
+    dw.run(d(4))
+    assert loaded(dw, "dw.m") == loaded(dw, "dw.new") == loaded(dw, "dw.t WHERE is_current") == [(1, "B")]
+
+
+def test_a_lookup_changes_nothing_for_the_dimensions_other_readers(dw):
+    copies = [entity(pattern, {"from": "dw.t"}, name=f"dw.by_{pattern}") for pattern in ("merge", "view")]
+    fact = entity("replace", {"from": "stage.a", "map": {"city": "lookup(dw.t, id)"}}, name="dw.fact")
+    fill(dw, a=[(1, "A")])
+    for day, facts in enumerate([[], [fact]], 1):
+        model(dw, stage("a"), entity("history", "a"), *copies, *facts)
+        dw.run(d(day))
+    assert (
+        loaded(dw, "dw.by_merge") == loaded(dw, "dw.by_view") == loaded(dw, "dw.t WHERE valid_to IS NULL") == [(1, "A")]
+    )

@@ -193,3 +193,42 @@ def test_no_old_slice_is_built_from_a_table_that_holds_one_window(dw):
 def test_a_bad_range_is_refused(lab, first, last, message):
     model(lab, stage("a"))
     assert message in lab.cli("backfill", "crm", "--from", first, "--to", last, expect=2)
+
+
+def test_a_backfill_of_a_bad_window_reaches_the_slices_behind_those_that_queue(dw):
+    appended = entity("append", "a", columns=STAMPED, tests=[{"not_null": "city"}])
+    model(dw, WINDOWED, appended, mart("dw.t"))
+    fill(dw, a=[*noons(1, 2, 3, 4), (9, None, d(2, 13))])
+    for day in (2, 3, 4, 5):
+        dw.run(d(day), expect=int(day > 2))
+    fill(dw, a=noons(1, 2, 2, 3, 4))
+    assert "skipped" not in backfill(dw, "crm", 3, 3)
+    dw.run(d(5))
+    assert events(dw) == {1: 1, 2: 2, 3: 1, 4: 1}
+
+
+def test_a_backfill_that_goes_on_reads_the_bad_window_again(dw):
+    model(dw, WINDOWED, entity("append", "a", tests=[{"not_null": "city"}]))
+    fill(dw, a=[(1, "A", d(1, 12)), (2, None, d(2, 12)), (3, "C", d(3, 12))])
+    backfill(dw, "crm", 2, 4, expect=1)
+    fill(dw, a=[(2, "B", d(2, 12)), (3, "C", d(3, 12))])
+    backfill(dw, "crm", 2, 4)
+    assert loaded(dw) == [(1, "A"), (2, "B"), (3, "C")]
+
+
+def test_no_old_slice_is_emptied_because_its_input_has_moved_on(dw):
+    so_far = {"from": "stage.a", "where": "stamp < {{ window_end }}"}
+    model(dw, stage("a"), entity("replace", so_far, subject_area="sales", columns=STAMPED), mart("dw.t"))
+    fill(dw, a=noons(1, 2))
+    backfill(dw, "+sales", 2, 3)
+    fill(dw, a=noons(3))
+    dw.run(d(4))
+    assert "ends at 2026-03-02 00:00 UTC can't be built" in backfill(dw, "publish.m", 2, 2, expect=1)
+    assert events(dw) == {1: 1, 2: 1, 3: 1}
+
+
+def test_windows_that_can_not_give_a_slice_are_refused(lab):
+    model(lab, WINDOWED, entity("partition", "a", partition_by="stamp", columns=STAMPED))
+    assert "Add where: stamp >= {{ window_start }} and" in lab.cli("validate", expect=2)
+    model(lab, stage("a"), entity("replace", {"from": "stage.a", "where": IN_WINDOW}, columns=STAMPED), mart("dw.t"))
+    assert "each slice would lack rows" in lab.cli("validate", expect=2)

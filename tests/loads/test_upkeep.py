@@ -141,3 +141,43 @@ def test_going_over_to_new_files_doubles_nothing(dw):
     dw.run(d(2))
     dw.run(d(3))
     assert loaded(dw, "dw.appended") == loaded(dw, "dw.replaced") == [(1, "A"), (2, "B")]
+
+
+def test_an_old_file_that_comes_again_takes_back_nothing_newer(dw):
+    deliver = files(dw, *READERS, APPEND, new_files=True, key=["id"])
+    for day, name, rows in [(1, "1", [(1, "old"), (2, "typo")]), (2, "2", [(1, "new")]), (12, "3", [(3, "A")])]:
+        deliver(name, *rows)
+        dw.run(d(day))
+    deliver("1", (1, "old"), (2, "mended"))
+    dw.run(d(22))
+    assert loaded(dw, "dw.merged") == loaded(dw, "dw.replaced") == [(1, "new"), (2, "mended"), (3, "A")]
+    assert len(loaded(dw, "dw.appended")) == 5
+
+
+def test_a_file_that_is_overwritten_each_day_may_go_back_to_a_value(dw):
+    deliver = files(dw, *READERS, new_files=True, key=["id"])
+    for day, city in enumerate("ABA", 1):
+        deliver("delta", (1, city), (day + 1, "X"))
+        dw.run(d(day))
+        assert loaded(dw, "dw.merged")[0] == loaded(dw, "dw.replaced")[0] == (1, city)
+
+
+def test_a_column_added_since_a_file_was_read_makes_none_of_its_rows_new(dw):
+    files(dw, APPEND, new_files=True)
+    dw.write("drop/1.csv", "id,city,zip\n1,A,x\n")
+    dw.run(d(1))
+    dw.edit('"city": "text"}, "extract"', '"city": "text", "zip": "text"}, "extract"')
+    dw.run(d(2))
+    dw.write("drop/1.csv", "id,city,zip\n1,A,x\n2,B,y\n")
+    dw.run(d(3))
+    assert loaded(dw, "dw.appended") == [(1, "A"), (2, "B")]
+
+
+def test_a_column_that_apply_has_added_makes_no_staged_row_new(dw):
+    source = incremental("a")
+    dw.source("a", "id, city, stamp, zip", [(1, "A", d(1, 0), "x")])
+    for day, columns in enumerate([source["columns"], source["columns"] | {"zip": "text"}], 1):
+        model(dw, source | {"columns": columns}, APPEND)
+        dw.cli("apply")
+        dw.run(d(day))
+    assert loaded(dw, "dw.appended") == [(1, "A")]

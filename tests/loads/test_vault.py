@@ -203,7 +203,7 @@ def test_a_change_that_would_give_other_hashes_is_refused(dw):
     fill(dw, a=[(1, "A")])
     dw.run(d(1))
     model(dw, stage("a"), hub("a"), TOWN, link("a", hubs=["dw.town", "dw.hub"]))
-    assert "holds rows loaded as link by id, city" in dw.run(d(2), expect=1)
+    assert "holds rows loaded as link by id, city, link_key" in dw.run(d(2), expect=1)
 
     days = [
         hub({"from": "stage.a", "map": {"day": "date '2026-01-01'"}}, key="day", type_=t) for t in ("date", "timestamp")
@@ -231,3 +231,18 @@ def test_a_change_that_would_give_other_hashes_is_refused(dw):
 def test_mistakes_are_named(lab, entities, message):
     model(lab, stage("a"), hub("a"), *entities)
     assert message in lab.cli("validate", expect=2)
+
+
+def test_h2_a_satellite_refuses_a_missing_business_key(dw):
+    model(dw, stage("a"), hub("a"), satellite("a"))
+    fill(dw, a=[(1, "A"), (None, "X")])
+    assert "The business key is missing: id = NULL, city = X." in dw.run(d(1), expect=1)
+
+
+def test_another_parent_is_refused_although_it_has_the_same_business_key(dw):
+    model(dw, stage("a"), hub("a"), satellite("a"))
+    fill(dw, a=[(1, "A")])
+    dw.run(d(1))
+    model(dw, stage("a"), hub("a", name="dw.other"), satellite("a", parent="dw.other"))
+    assert "holds rows loaded as satellite by id, hub_key" in dw.run(d(2), expect=1)
+    assert len(dw.rows("dw.sat_current")) == 1

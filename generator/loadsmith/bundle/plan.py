@@ -18,6 +18,7 @@ BOOKKEEPING = (
     KNOWN_IN := "_known_in",
     IS_STAMPED := "_is_stamped",
     IS_END := "_is_end",
+    STARTS_AT := "_starts_at",
 )
 # Stands for a missing business key in a vault, and for the unknown member of a dimension.
 ZERO_KEY = "0" * 32
@@ -113,7 +114,12 @@ class Plan:
     @property
     def forgets(self) -> bool:
         """Whether its table holds its last window only."""
-        return (self.pattern, self.kind) == ("replace", "window")
+        return self.pattern == "replace" and any(slot("window_start") in step.sql for step in self.steps)
+
+    @property
+    def goes_by_windows(self) -> bool:
+        """A replace that only stops at its window's end holds a present state, like any other."""
+        return self.kind == "window" and (self.pattern != "replace" or self.forgets)
 
     @property
     def contract(self) -> str:

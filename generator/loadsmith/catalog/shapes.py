@@ -15,6 +15,11 @@ Kind = TypeVar("Kind", bound=BaseModel)
 
 # Stand-ins for faulty values on which no other check depends, so that the rest is checked in the same run.
 _STAND_INS = {"schedule": "@daily"} | dict.fromkeys(("cutoff", "timezone", "deadline", "retries", "max_parallel"))
+_EXAMPLES = {
+    "row_count": "{min: 1, max: 1000}",
+    "references": "{customer_id: dw.customer}",
+    "accepted": "{status: [open, paid]}",
+}
 _EXPECTED = {
     "string_type": "one text, not a list or a mapping. If the text starts with { or [, quote it",
     "tuple_type": "a list, as in [a, b]",
@@ -62,6 +67,10 @@ def _mend(kind: type[BaseModel], data: Any, error: ErrorDetails, ref: Ref | None
             holder[key], is_mended = meant, True
     elif error["type"] == "value_error":
         message = str(error["ctx"]["error"])
+    elif key in _EXAMPLES and error["type"] in ("dict_type", "model_type"):
+        message = f"{key} must be a mapping, as in {key}: {_EXAMPLES[key]}."
+    elif error["type"] == "string_type" and error["input"] is None:
+        message = f"{key} has an empty value. Remove it, or quote it if it is meant as text."
     elif error["type"] in _EXPECTED:
         message = f"{key or 'This'} must be {_EXPECTED[error['type']]}."
     else:

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from sqlglot import exp
 
-from loadsmith.bundle.plan import IS_END, VAULT_PATTERNS
+from loadsmith.bundle.plan import IS_END, STARTS_AT, VAULT_PATTERNS
 from loadsmith.compile.loads import ReadLoad, order_columns
 from loadsmith.compile.queries import Output
-from loadsmith.compile.shapes import RESERVED, STARTS_AT, Shape
+from loadsmith.compile.shapes import RESERVED, Shape
 from loadsmith.errors import nearest, suggest
 from loadsmith.model.definitions import MAX_NAME_BYTES, Entity
 from loadsmith.model.problems import Findings
@@ -62,7 +62,8 @@ def check_shape(shape: Shape, findings: Findings) -> None:
     for name in (column.name for column in shape.columns):
         trail = ("columns", name) if entity.columns else ("loads", 0)
         if re.sub(r"_\d+$", "", name.lower()) in RESERVED or name.lower() in map(str.lower, added):
-            findings.error(f"Loadsmith keeps a column named {name} here itself. Give yours another name.", *trail)
+            mend = "Give yours another name" + ("" if entity.columns else ", or list the entity's columns without it")
+            findings.error(f"Loadsmith keeps a column named {name} here itself. {mend}.", *trail)
         elif not entity.columns and re.fullmatch(r"_col_\d+|\d+", name):
             findings.error("The query gives a column without a name. Name it with AS.", *trail)
         elif name.lower() in seen:

@@ -11,9 +11,16 @@ from loadsmith.bundle.plan import ExtractPlan, Plan, current_view_name
 from loadsmith.compile.checks import check_definitions
 from loadsmith.compile.columns import check_mapping, check_shape, declared_shape, derived_shape
 from loadsmith.compile.data_tests import ReadTest, read_tests, resolve_test
-from loadsmith.compile.extracts import plan_extract
+from loadsmith.compile.extracts import batch_kind, plan_extract
 from loadsmith.compile.loads import ReadLoad, read_loads, resolve
-from loadsmith.compile.placement import check_date_slices, in_order, order_areas, place_loads, warn_of_split_nights
+from loadsmith.compile.placement import (
+    check_date_slices,
+    check_window_inputs,
+    in_order,
+    order_areas,
+    place_loads,
+    warn_of_split_nights,
+)
 from loadsmith.compile.plans import Planner
 from loadsmith.compile.queries import SqlMistake
 from loadsmith.compile.relations import Relations
@@ -53,6 +60,8 @@ def compile_model(
     warn_of_split_nights(graph, compiled.problems)
     check_date_slices(graph, compiler.shapes, compiled.problems)
     compiled.plans = {warehouse: compiler.plans(warehouse, templates) for warehouse in warehouses}
+    for plans in list(compiled.plans.values())[:1]:
+        check_window_inputs(graph, plans, compiled.problems)
     compiled.graph = None if errors_in(compiled.problems) else graph
     return compiled
 
@@ -137,6 +146,11 @@ class _Compiler:
             assert read.query is not None
             if entity.pattern == "view" and read.query.uses_window:
                 read.report("A view has no window. Use the pattern replace or append.")
+            if entity.pattern == "partition" and not read.query.uses_window and self._is_windowed(read.main):
+                read.report(
+                    f"{read.main} holds every window, so all but the latest would lie outside the slice. Add where: "
+                    f"{entity.partition_by} >= {{{{ window_start }}}} and {entity.partition_by} < {{{{ window_end }}}}"
+                )
             for name in read.query.inputs:
                 extract = shapes[name].entity.extract
                 if extract and extract.incremental and not extract.incremental.key and name != read.consumes:
@@ -144,6 +158,9 @@ class _Compiler:
                         f"{name} is incremental and has no key, so this load sees each version of a changed row. "
                         "If its rows ever change, give it a key."
                     )
+
+    def _is_windowed(self, name: str) -> bool:
+        return name in self._extracts and batch_kind(self._extracts[name]) == "window"
 
     def graph(self, project: str, templates: Templates) -> Graph:
         model = self._model
@@ -182,7 +199,10 @@ class _Compiler:
         inputs = [self.shapes[name].entity for name in (read.query.inputs if read and read.query else ())]
         untracked = [name for name, attribute in entity.columns.items() if not attribute.track]
         # Left out unless they are set, as another digest makes a load count as edited.
-        derived = {"untracked": untracked, "referred": entity.name in self._referred}
+        referred = [
+            each.name for each in (entity, *(inputs if entity.pattern == "view" else ())) if each.name in self._referred
+        ]
+        derived = {"untracked": untracked, "referred": referred}
         return _digest(
             [
                 entity.model_dump(include=_DECIDE_ROWS, exclude_defaults=True)
@@ -196,7 +216,7 @@ class _Compiler:
         )
 
     def plans(self, warehouse: str, templates: Templates) -> dict[str, Plan]:
-        relations = Relations(DIALECTS[warehouse], self.shapes, self._zone)
+        relations = Relations(DIALECTS[warehouse], self.shapes, self._referred, self._zone)
         planner = Planner(relations, templates, self._extracts, self._tests)
         for test in (test for tests in self._tests.values() for test in tests):
             with _translating(test, warehouse):
@@ -208,13 +228,12 @@ class _Compiler:
         plans = {name: planner.extract(self.shapes[name]) for name in self._extracts}
         for read in self.all_loads:
             with _translating(read, warehouse):
-                name = read.entity.name
-                plans[read.id] = planner.load(read, self._loads[name], is_referred=name in self._referred)
+                plans[read.id] = planner.load(read, self._loads[read.entity.name])
         return plans
 
     def check_translations(self, warehouse: str) -> None:
         """Where other mistakes keep plans from being made, so that one run finds these too."""
-        relations = Relations(DIALECTS[warehouse], self.shapes, self._zone)
+        relations = Relations(DIALECTS[warehouse], self.shapes, self._referred, self._zone)
         for read in self.all_loads:
             with _translating(read, warehouse):
                 if read.outputs:

@@ -1,8 +1,11 @@
 """Reads an entity's tests: which entities they need, and what each compares."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import date
+from uuid import UUID
 
 from sqlglot import exp
 
@@ -11,7 +14,7 @@ from loadsmith.compile.shapes import Shape
 from loadsmith.errors import suggest
 from loadsmith.model.definitions import DataTest, Entity
 from loadsmith.model.problems import Findings
-from loadsmith.model.types import Column
+from loadsmith.model.types import Column, ColumnType
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,10 @@ def resolve_test(read: ReadTest, shape: Shape, shapes: Mapping[str, Shape]) -> N
     for kind in ("not_null", "unique", "accepted", "references"):
         for position, name in enumerate(names := getattr(test, kind)):
             _column(shape, name, read.findings.within(kind, name if isinstance(names, dict) else position))
+    for name, values in test.accepted.items():
+        type_ = (column := shape.by_name.get(name.lower())) and shape.type_of(column)
+        for value in (value for value in values if type_ and not _can_hold(type_, value)):
+            read.findings.error(f"{name} is {type_}, so it is never {value}. Mend the value.", "accepted", name)
     if any(name not in shapes for name in read.inputs):
         return
     if read.query and read.query.is_whole:
@@ -86,6 +93,20 @@ def resolve_test(read: ReadTest, shape: Shape, shapes: Mapping[str, Shape]) -> N
         is_one_key = len({referred for _, referred in found}) == len(found)
         for key in [found] if is_one_key else [[pair] for pair in found]:
             read.references.append(Reference(entity, [own for own, _ in key], [referred for _, referred in key]))
+
+
+def _can_hold(type_: ColumnType, value: str) -> bool:
+    """One warehouse would round such a value, and another fail on it."""
+    if type_.is_integer or type_.kind == "decimal":
+        decimals = rf"(\.\d{{0,{type_.scale}}}0*)?" if type_.kind == "decimal" else ""
+        return bool(re.fullmatch(rf"-?\d+{decimals}", value))
+    if type_.kind == "boolean":
+        return value.lower() in ("true", "false")
+    try:
+        {"double": float, "date": date.fromisoformat, "uuid": UUID}.get(type_.kind, str)(value)
+    except ValueError:
+        return False
+    return True
 
 
 def _implied(name: str, other: Shape) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from sqlglot import exp
 
-from loadsmith.bundle.plan import BATCH, FROM_FILE, IS_END, KEYED_PATTERNS, VAULT_PATTERNS
+from loadsmith.bundle.plan import BATCH, FROM_FILE, IS_END, KEYED_PATTERNS, STARTS_AT, VAULT_PATTERNS
 from loadsmith.compile.queries import (
     Output,
     Query,
@@ -18,7 +18,7 @@ from loadsmith.compile.queries import (
     unknown_entity,
     uses_window,
 )
-from loadsmith.compile.shapes import STARTS_AT, Shape
+from loadsmith.compile.shapes import Shape
 from loadsmith.model.definitions import Entity, Load
 from loadsmith.model.problems import Findings, Trail
 

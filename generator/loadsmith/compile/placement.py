@@ -8,6 +8,7 @@ from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 from loadsmith.bundle.graph import Graph
+from loadsmith.bundle.plan import Plan
 from loadsmith.compile.loads import ReadLoad
 from loadsmith.compile.shapes import Shape
 from loadsmith.model.definitions import Model
@@ -112,6 +113,17 @@ def check_date_slices(graph: Graph, shapes: Mapping[str, Shape], problems: list[
                     f"{column.name} is a date, but {node.area or node.source} has several ticks a day. "
                     "Partition by a timestamp, or load it in a subject area with a daily cutoff.",
                     "partition_by",
+                )
+
+
+def check_window_inputs(graph: Graph, plans: Mapping[str, Plan], problems: list[Problem]) -> None:
+    for load in (load for load, plan in plans.items() if plan.pattern == "partition"):
+        for other in sorted(graph.upstream([load]) & plans.keys()):
+            if plans[other].forgets and graph.schedule(other) != graph.schedule(load):
+                Findings(problems, ("entities", graph.loads[load].entity)).error(
+                    f"It reads {other}, which holds its last window only and has other ticks, so each slice would "
+                    "lack rows. Give that the pattern partition or append.",
+                    "pattern",
                 )
 
 

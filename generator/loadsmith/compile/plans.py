@@ -1,6 +1,7 @@
 """Renders each load's plan for one kind of warehouse, from its pattern's template."""
 
 from collections.abc import Mapping
+from datetime import date
 from typing import Any
 
 from loadsmith.bundle.plan import (
@@ -11,6 +12,7 @@ from loadsmith.bundle.plan import (
     LANDING,
     LOAD,
     OUTDATED_IN,
+    STARTS_AT,
     TICK,
     VAULT_PATTERNS,
     VERSIONED_PATTERNS,
@@ -28,7 +30,7 @@ from loadsmith.compile.data_tests import ReadTest
 from loadsmith.compile.extracts import batch_kind
 from loadsmith.compile.loads import ReadLoad, order_columns
 from loadsmith.compile.relations import Relations
-from loadsmith.compile.shapes import STARTS_AT, VALID_FROM, Shape, distinct, key_name
+from loadsmith.compile.shapes import VALID_FROM, Shape, distinct, key_name
 from loadsmith.compile.steps import Steps
 from loadsmith.compile.templates import Templates
 from loadsmith.model.types import BIGINT, BOOLEAN, TIMESTAMPTZ, Column
@@ -75,7 +77,7 @@ class Planner:
         steps = self._steps(shape, values)
         return Plan(entity.load_pattern, kind, (table,), steps, extract, key=table.index, **_renames(shape))
 
-    def load(self, read: ReadLoad, siblings: list[ReadLoad], *, is_referred: bool) -> Plan:
+    def load(self, read: ReadLoad, siblings: list[ReadLoad]) -> Plan:
         assert read.query is not None
         entity, dialect, relations = read.entity, self._dialect, self._relations
         shape = relations.shapes[entity.name]
@@ -86,9 +88,9 @@ class Planner:
             "has_siblings": bool(others),
             "owned": f"t.{LOAD} = {dialect.literal(read.name)}",
             "of_sibling": f"t.{LOAD} IN ({others})" if others else "FALSE",
-            "is_referred": is_referred,
+            "is_referred": entity.name in relations.referred,
             "zero_key": dialect.literal(ZERO_KEY),
-            **{name: slot(name) for name in ("tick", "now", "last_load")},
+            **{name: slot(name) for name in ("tick", "last_load", "has_every_load")},
         }
         values |= self._pattern_values(shape, values)
         side_tables = self._side_tables(read, shape, values["key"])
@@ -109,7 +111,8 @@ class Planner:
         )
         is_windowed = entity.pattern == "partition" or (read.query.uses_window and not read.consumes)
         # The order of a vault's keys decides its hashes.
-        key = _names(values["natural_key"]) if shape.hashes else tuple(sorted(_names(index)))
+        hashed = [*values["natural_key"], *(each.column for each in shape.hashes)]
+        key = _names(hashed) if shape.hashes else tuple(sorted(_names(index)))
         return Plan(
             entity.load_pattern,
             "window" if is_windowed else "full",
@@ -132,12 +135,14 @@ class Planner:
             for c in shape.given
         ]
         order = [f"s.{dialect.quote(name.lower())}" for name in order_columns(entity)]
-        facts = [Column(IS_END, BOOLEAN)] if entity.deleted_when else []
-        if entity.changed_at and entity.pattern in VERSIONED_PATTERNS:
-            facts = [Column(IS_END, BOOLEAN), Column(STARTS_AT, TIMESTAMPTZ)]
-        elif entity.changed_at:
-            order.insert(0, f"s.{STARTS_AT}")
+        stamp = [Column(STARTS_AT, TIMESTAMPTZ)] if entity.changed_at else []
+        has_timeline = bool(stamp) and entity.pattern in VERSIONED_PATTERNS
+        # A time that can't be true would hide each later change behind it.
+        is_true = f"s.{STARTS_AT} BETWEEN {dialect.literal(date(1, 1, 2))} AND {slot('now')}"
+        starts_at = f"CASE WHEN {is_true} THEN {dialect.cast(f's.{STARTS_AT}', TIMESTAMPTZ)} END" if stamp else ""
         batch_order = self._batch_order(read)
+        order = [*([starts_at] if stamp and not has_timeline else []), *batch_order, *order]
+        natural_key = list(distinct((*shape.business_key, *shape.own_key)))
         return {
             "query": self._relations.query(read),
             # Only a locked stage table is sure to give each step the same rows.
@@ -147,15 +152,16 @@ class Planner:
             "casts": casts,
             "guarded": [c for c in shape.given if needs_guard(c.type, read.outputs[c.name.lower()])],
             "key": [*(each.column for each in shape.hashes[:1]), *(shape.own_key if entity.pattern != "link" else ())],
-            "natural_key": list(distinct((*shape.business_key, *shape.own_key))),
+            "natural_key": natural_key,
+            "business_key": list(shape.business_key),
+            "apart": natural_key + stamp if has_timeline else natural_key,
             "required_key": shape.own_key,
             "hashes": {each.name: self._hash(each.parts) for each in shape.hashes},
-            "facts": facts,
+            "facts": [Column(IS_END, BOOLEAN), *stamp] if stamp or entity.deleted_when else [],
+            "starts_at": starts_at,
             "has_deleted_when": bool(entity.deleted_when),
-            "has_timeline": len(facts) > 1,
-            "batch_order": len(batch_order),
+            "has_timeline": has_timeline,
             "order": [
-                *batch_order,
                 *order,
                 *([f"s.{FROM_FILE}"] if FROM_FILE in read.outputs and read.consumes else []),
             ],
@@ -196,20 +202,21 @@ class Planner:
         if entity.pattern == "append":
             # The older rows have passed the same tests, and reading them again would cost more each night.
             return {"tested_rows": "TRUE", "untested_rows": f"(t.{TICK} = {values['tick']} OR {slot('is_edited')})"}
-        return {"tested_rows": "TRUE", "changed_at": shape.by_name.get((entity.changed_at or "").strip('"').lower())}
+        return {"tested_rows": "TRUE"}
 
     def _side_tables(self, read: ReadLoad, shape: Shape, key: list[Column]) -> dict[str, Table]:
         entity, fit = shape.entity, self._dialect.fit_name
         stage = self._relations.shapes[read.consumes].entity if read.consumes else None
+        undo, marks = (fit(name(entity.layer, entity.table_name)) for name in (undo_table_name, marks_table_name))
+        tables = {}
         if entity.pattern == "merge" and not (stage and stage.load_pattern == "incremental"):
-            name = fit(undo_table_name(entity.layer, entity.table_name))
-            return {"undo": Table("stage", name, (*shape.columns, *shape.hidden))}
+            tables["undo"] = Table("stage", undo, (*shape.columns, *shape.hidden))
+        if entity.pattern == "merge" and entity.changed_at and entity.deleted_when:
+            tables["marks"] = Table("stage", marks, (*key, *shape.hidden), _names(key))
         if entity.pattern in VERSIONED_PATTERNS and entity.changed_at:
             columns = (*distinct((*key, *shape.columns)), VALID_FROM, Column(IS_END, BOOLEAN), *shape.hidden)
-            return {
-                "marks": Table("stage", fit(marks_table_name(entity.layer, entity.table_name)), columns, _names(key))
-            }
-        return {}
+            tables["marks"] = Table("stage", marks, columns, _names(key))
+        return tables
 
     def _steps(self, shape: Shape, values: dict[str, Any]) -> tuple[Step, ...]:
         entity, steps = shape.entity, Steps(self._dialect)

@@ -121,6 +121,9 @@ class Query:
         self.dimensions = {entities[name] for _, name in lookups if name in entities}
         self.inputs = tuple(dict.fromkeys(entities[name] for _, name in (*named, *lookups) if name in entities))
 
+    def mentions(self, column: str) -> bool:
+        return any(each.name == column.lower() for each in self.tree.find_all(exp.Column))
+
     def resolve(self, shapes: Mapping[str, Shape]) -> list[Output]:
         """Ties each column to its entity, and spells out each `*`."""
         inputs = [shapes[name] for name in self.inputs]

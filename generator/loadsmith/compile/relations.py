@@ -1,21 +1,22 @@
 """What an entity's name stands for in a query: which of its table's rows the query sees."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from sqlglot import exp
 
 from loadsmith.bundle.environment import LEDGER_SCHEMA
-from loadsmith.bundle.plan import BATCH, GONE_IN, OUTDATED_IN
+from loadsmith.bundle.plan import BATCH, GONE_IN, OUTDATED_IN, ZERO_KEY
 from loadsmith.bundle.slots import slot
 from loadsmith.compile.loads import ReadLoad
 from loadsmith.compile.queries import Query
-from loadsmith.compile.shapes import Shape
+from loadsmith.compile.shapes import Shape, key_name
 from loadsmith.compile.steps import Fragments
 from loadsmith.warehouses.dialect import Dialect
 
 
 class Relations:
-    def __init__(self, dialect: Dialect, shapes: Mapping[str, Shape], zone: str) -> None:
+    def __init__(self, dialect: Dialect, shapes: Mapping[str, Shape], referred: Collection[str], zone: str) -> None:
+        self.referred = referred
         self.dialect = dialect
         self.shapes = shapes
         self.sql = Fragments(dialect)
@@ -28,16 +29,27 @@ class Relations:
         return self.table(shape.entity.layer, shape.entity.table_name)
 
     def query(self, read: ReadLoad) -> str:
-        def relation(name: str, is_main: bool) -> str:
-            return self.relation(name, self._portion(read) if is_main and read.consumes else None)
-
         assert read.query is not None
+        query = read.query
+
+        def relation(name: str, is_main: bool) -> str:
+            return self.relation(name, self._portion(read) if is_main and read.consumes else self._members(name, query))
+
         zone = self._zone if read.entity.pattern == "view" else ""
-        return read.query.translate(self.dialect.sqlglot_name, relation, zone)
+        return query.translate(self.dialect.sqlglot_name, relation, zone)
 
     def translate(self, query: Query, rows: Mapping[str, str] | None = None) -> str:
         """`rows` gives the conditions for entities of which it is not to see the present state."""
-        return query.translate(self.dialect.sqlglot_name, lambda name, _: self.relation(name, (rows or {}).get(name)))
+        return query.translate(
+            self.dialect.sqlglot_name,
+            lambda name, _: self.relation(name, (rows or {}).get(name) or self._members(name, query)),
+        )
+
+    def _members(self, name: str, query: Query) -> str | None:
+        """The zero key's row is only there to be joined by its hash. To any other query it would be a stray row."""
+        if name not in self.referred or query.mentions(hash_ := key_name(name)):
+            return None
+        return f"t.{self.dialect.quote(hash_)} <> {self.dialect.literal(ZERO_KEY)}"
 
     def relation(self, name: str, where: str | None = None) -> str:
         """Some of an entity's rows, by default its present state, with its columns' names in lower case."""

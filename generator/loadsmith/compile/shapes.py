@@ -15,6 +15,7 @@ from loadsmith.bundle.plan import (
     KNOWN_IN,
     LOAD,
     OUTDATED_IN,
+    STARTS_AT,
     TICK,
     VERSIONED_PATTERNS,
     current_view_name,
@@ -22,12 +23,10 @@ from loadsmith.bundle.plan import (
 from loadsmith.model.definitions import Entity
 from loadsmith.model.types import BIGINT, BOOLEAN, TEXT, TIMESTAMPTZ, Column, ColumnType, known_type
 
-# What a load gives for its entity's changed_at.
-STARTS_AT = "_starts_at"
 # Names that the patterns' SQL gives to columns of its own.
 RESERVED = (
     *BOOKKEEPING,
-    *(STARTS_AT, "_rank", "_copy", "_latest", "_is_new", "_order", "_event_kind", "_is_version", "_ends_at"),
+    *("_rank", "_copy", "_latest", "_is_new", "_order", "_event_kind", "_is_version", "_ends_at"),
 )
 HASH = ColumnType("varchar", 32)
 VALID_FROM = Column("valid_from", TIMESTAMPTZ)
@@ -86,7 +85,7 @@ class Shape:
             return (load, Column(KNOWN_IN, TIMESTAMPTZ), Column(IS_STAMPED, BOOLEAN)) if entity.changed_at else (load,)
         if entity.load_pattern in ("replace", "view"):
             return (load,) if len(entity.loads) > 1 else ()
-        return (load, Column(TICK, TIMESTAMPTZ))
+        return (load, *(Column(name, TIMESTAMPTZ) for name in ((TICK, STARTS_AT) if entity.changed_at else (TICK,))))
 
     @property
     def business_key(self) -> tuple[Column, ...]:

@@ -2,16 +2,16 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import islice, pairwise
 
 from loadsmith.bundle.graph import Node
-from loadsmith.errors import LoadsmithError, UsageError
+from loadsmith.errors import DataFault, LoadsmithError, UsageError
 from loadsmith.model.schedule import Schedule, show_time
 from loadsmith.runtime.context import Runtime
 from loadsmith.runtime.loads import run_load
-from loadsmith.runtime.readiness import Missing, Readiness, States, assess, involved, is_behind
+from loadsmith.runtime.readiness import NOT_DUE, NOT_RUN, Missing, Readiness, States, assess, involved, is_behind
 from loadsmith.runtime.records import Progress, Window
 from loadsmith.runtime.runner import Outcome, refuse_future
 from loadsmith.runtime.selection import select
@@ -96,12 +96,27 @@ class _Backfill:
             return
         span = Window(min(each.start for each in spans), max(each.end for each in spans))
         try:
-            if self.runtime.bundle.plan(node.id).kind == "window":
+            if self.runtime.bundle.plan(node.id).goes_by_windows:
                 span = self._run_windows(node, span, asked)
             self._catch_up(node, asked)
         except LoadsmithError as error:
             self.outcome.failed[node.id] = error
+            if isinstance(error, DataFault):
+                self._rewind_inputs(node)
         self._touched[node.id] = span
+
+    def _rewind_inputs(self, node: Node) -> None:
+        """The mend may be in the source, so the next try reads again the windows that the load failed on."""
+        with self.runtime.warehouse.session() as session:
+            ledger = self.runtime.ledger(session)
+            if not (state := ledger.states([node.id]).get(node.id)) or not state.failed_tick:
+                return
+            stuck = ledger.batches(state.consumes, start=state.stuck_at, limit=1) if state.stuck_at else []
+            start = stuck[0].window_start if stuck else self.runtime.graph.schedule(node.id).before(state.failed_tick)
+            upstream = self.runtime.graph.upstream(node.inputs)
+            for load, done in ledger.progress(self.request).items():
+                if load in upstream and done > start:
+                    ledger.save_progress(Progress(self.request, load, start))
 
     def _run_windows(self, node: Node, span: Window, asked: list[datetime] | None) -> Window:
         windows = self._windows(node, span)
@@ -140,7 +155,7 @@ class _Backfill:
         states = self.runtime.states([node.id, *node.inputs])
         tick = states[node.id].tick if node.id in states else None
         wanted = asked[-1] if asked else self.runtime.graph.schedule(node.id).latest(min(self.last, datetime.now(UTC)))
-        is_windowed = self.runtime.bundle.plan(node.id).kind == "window"
+        is_windowed = self.runtime.bundle.plan(node.id).goes_by_windows
         if not is_windowed and (not tick or tick < wanted) and self._is_ready(node, wanted, bool(asked)):
             run_load(self.runtime, node.id, wanted)
         elif tick and is_behind(node, states) and self._is_ready(node, tick, is_asked=False):
@@ -155,11 +170,13 @@ class _Backfill:
         states = self.runtime.states(involved(graph, node.area) if node.area else node.inputs)
         readiness = assess(graph, states, node.area, tick, [node.id]) if node.area else _in_batch(node, states, tick)
         if readiness.missing and is_asked:
-            self.outcome.areas.append(readiness)
+            # Readiness was asked as of the tick, which is long past.
+            missing = [replace(each, reason=each.reason.replace(NOT_DUE, NOT_RUN)) for each in readiness.missing]
+            self.outcome.areas.append(replace(readiness, missing=missing))
         return not readiness.missing
 
 
 def _in_batch(node: Node, states: States, tick: datetime) -> Readiness:
     reached = {load: states[load].tick for load in node.inputs if load in states}
     late = [load for load in node.inputs if not (at := reached.get(load)) or at < tick]
-    return Readiness(node.id, tick, [Missing(load, tick, "has not run") for load in late], None, None, [])
+    return Readiness(node.id, tick, [Missing(load, tick, NOT_RUN) for load in late], None, None, [])

@@ -54,8 +54,7 @@ def _start(attempt: Attempt, ledger: Ledger) -> Start:
         return Start(state, last)
     refused, is_whole = ledger.earliest_refused(attempt.node.id), _reads_all(attempt)
     if extract.new_files:
-        files = {file.name: LoadedFile(file.stamp, file.digest) for file in ledger.files(entity)}
-        return Start(state, last, refused=refused, files=files)
+        return Start(state, last, refused=refused, files={file.name: file for file in ledger.files(entity)})
     cursor = Cursor(attempt.plan)
     if is_whole or not state.watermark or state.watermark_of != cursor.digest:
         return Start(state, last, refused=refused, is_whole=is_whole)
@@ -94,5 +93,5 @@ def _request(attempt: Attempt, start: Start, scratch: Path, is_wider: bool) -> R
         attempt.runtime.warehouse.takes_binary_copy and not is_wider,
         scratch,
         attempt.runtime.observer.progressed,
-        start.files,
+        None if start.files is None else {name: LoadedFile(f.stamp, f.digest) for name, f in start.files.items()},
     )

@@ -1,16 +1,17 @@
 """Adds an extract's rows to its stage table, and its batch to the ledger, in the transaction at hand."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from loadsmith.bundle.plan import BATCH, LANDING, OUTDATED_IN
+from loadsmith.bundle.plan import BATCH, FROM_FILE, LANDING, OUTDATED_IN
 from loadsmith.errors import DataFault
 from loadsmith.runtime.attempt import Attempt
 from loadsmith.runtime.purge import purge_batches, was_purged
 from loadsmith.runtime.records import Batch, File, LoadState, Run
 from loadsmith.runtime.tables import Site
 from loadsmith.runtime.watermark import Cursor, Mark
-from loadsmith.sources.request import Extraction, LoadedFile, Request, loose
+from loadsmith.sources.request import Extraction, Request, loose
 from loadsmith.warehouses.connection import Session
 
 
@@ -24,7 +25,7 @@ class Start:
     since: Mark | None = None
     refused: Batch | None = None
     is_whole: bool = False  # an incremental extract reads everything, to find what is gone
-    files: dict[str, LoadedFile] | None = None
+    files: dict[str, File] | None = None
 
     @property
     def batch(self) -> int:
@@ -56,7 +57,8 @@ def land(attempt: Attempt, site: Site, start: Start, request: Request, extractio
             cursor = Cursor(plan)
             watermark = cursor.advance(session, start.watermark, began)
             state = replace(state, watermark=watermark, watermark_of=cursor.digest)
-        _fill_added_columns(attempt, session, added)
+        for rows, staged in _earlier_columns(attempt, site, start, extraction, added):
+            _fill_added_columns(attempt, session, rows, staged)
         flags = {"rereading": start.refused, "whole": start.is_whole, "adopting": start.is_adopting}
         values["refused_batch"] = literal(start.refused.batch if start.refused else None)
         attempt.execute(session, values, (flag for flag, is_up in flags.items() if is_up))
@@ -74,11 +76,12 @@ def land(attempt: Attempt, site: Site, start: Start, request: Request, extractio
         entity, start.batch, attempt.tick, plan.kind, attempt.counts["inserted"], window_start, since, is_restaged
     )
     ledger.add(replace(batch, is_whole=start.is_whole))
-    ledger.save_files(entity, [File(entity, n, f.stamp, f.digest, start.batch) for n, f in extraction.files.items()])
+    names = [column.name for column in plan.own_columns]
+    ledger.save_files(entity, _file_records(site, start, extraction, names))
     if start.files is None and request.plan.file:
         ledger.forget_files(entity)
     _note_drift(attempt, start.state.source_columns, extraction.source_columns)
-    state = replace(state, source_columns=extraction.source_columns or state.source_columns)
+    state = replace(state, staged_columns=names, source_columns=extraction.source_columns or state.source_columns)
     state = attempt.covering(purge_batches(attempt, site, state), attempt.tick, corrected=is_rerun and changed)
     return attempt.succeeded(site, state, attempt.tick, start.batch)
 
@@ -114,12 +117,37 @@ def _supersede(attempt: Attempt, site: Site, start: Start) -> bool:
     return changed
 
 
-def _fill_added_columns(attempt: Attempt, session: Session, added: list[str]) -> None:
+def _file_records(site: Site, start: Start, extraction: Extraction, columns: list[str]) -> list[File]:
+    known = start.files or {}
+    return [
+        replace(known[name], stamp=file.stamp)
+        if name in known and known[name].digest == file.digest
+        else File(site.entity, name, file.stamp, file.digest, start.batch, columns)
+        for name, file in extraction.files.items()
+    ]
+
+
+def _earlier_columns(
+    attempt: Attempt, site: Site, start: Start, extraction: Extraction, added: list[str]
+) -> Iterator[tuple[str, list[str]]]:
+    """Conditions for the staged rows that were read again, each with the columns that those were staged with."""
+    if start.files is None or start.is_adopting:
+        # `apply` may have added a column before this load could.
+        yield "TRUE", start.state.staged_columns or [c.name for c in attempt.plan.own_columns if c.name not in added]
+    for file in (file for file in (start.files or {}).values() if file.name in extraction.files):
+        name = site.session.dialect.literal(file.name)
+        yield f"t.{FROM_FILE} = {name} AND s.{FROM_FILE} = {name}", file.columns
+
+
+def _fill_added_columns(attempt: Attempt, session: Session, rows: str, staged: list[str]) -> None:
     """Gives staged rows their values of new columns, so that they don't pass for changed rows."""
-    dialect = session.dialect
-    old = [column for column in attempt.plan.own_columns if column.name not in added]
+    dialect, plan = session.dialect, attempt.plan
+    known = {*staged, *(plan.renamed_columns.get(name) for name in staged)}
+    old = [column for column in plan.own_columns if column.name in known]
+    added = [column.name for column in plan.own_columns if column.name not in known]
     if added and old:
-        same = f"{dialect.row_digest(old, 't')} = {dialect.row_digest(old, 's')}"
+        is_unfilled = " AND ".join(f"t.{dialect.quote(name)} IS NULL" for name in added)
+        same = f"{rows} AND {is_unfilled} AND {dialect.row_digest(old, 't')} = {dialect.row_digest(old, 's')}"
         values = {name: f"s.{dialect.quote(name)}" for name in added}
         attempt.counts["updated"] += session.execute(dialect.update(attempt.table, values, same, LANDING))
 

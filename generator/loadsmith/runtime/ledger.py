@@ -165,7 +165,7 @@ class Ledger:
 
     def save_progress(self, progress: Progress) -> None:
         self.add(progress)
-        self._delete(Progress, f"tick < {self._literal(progress.tick)}", request=progress.request, load=progress.load)
+        self._delete(Progress, f"tick <> {self._literal(progress.tick)}", request=progress.request, load=progress.load)
 
     def end_backfill(self, request: str) -> None:
         self._delete(Progress, request=request)

@@ -21,7 +21,8 @@ def purge_batches(attempt: Attempt, site: Site, state: LoadState) -> LoadState:
     if not ledger.purge_batches(entity, up_to=last, but_not=base):
         return state
     rows = session.execute(session.dialect.delete(site.table, f"t.{BATCH} < {base}")) if base else 0
-    if attempt.plan.kind == "changes":
+    # A file may come again, and then its outdated rows are what tells that they are not new.
+    if attempt.plan.extract and attempt.plan.extract.cursor:
         outdated, state = _outdated_rows(attempt, site, state, last)
         rows += session.execute(session.dialect.delete(site.table, outdated))
     if rows:
@@ -42,7 +43,7 @@ def _positions(attempt: Attempt, site: Site) -> list[int]:
 def _outdated_rows(attempt: Attempt, site: Site, state: LoadState, last: int) -> tuple[str, LoadState]:
     """A source may keep its keys' old rows too. Once purged, they must not pass for new ones when it is read again."""
     outdated, extract = f"t.{OUTDATED_IN} <= {last}", attempt.plan.extract
-    if not extract or not extract.cursor or not attempt.plan.key:
+    if not extract or not attempt.plan.key:
         return outdated, state
     dialect, cursor = site.session.dialect, Cursor(attempt.plan)
     column = f"t.{dialect.quote(extract.cursor)}"

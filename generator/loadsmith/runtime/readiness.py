@@ -10,6 +10,7 @@ from loadsmith.model.schedule import Schedule, show_time
 from loadsmith.runtime.records import LoadState
 
 States = Mapping[str, LoadState]
+NOT_DUE, NOT_RUN = "not due yet", "has not run"
 
 
 @dataclass(frozen=True)
@@ -132,7 +133,7 @@ def _needed_tick(cutoffs: Schedule, schedule: Schedule, cutoff: datetime) -> dat
 def _uncovered(load: str, state: LoadState | None, tick: datetime, now: datetime) -> Missing:
     if state and state.failed_tick and state.failed_tick >= tick:
         return Missing(load, tick, f"failed: {state.error}")
-    return Missing(load, tick, "not due yet" if tick > now else "has not run")
+    return Missing(load, tick, NOT_DUE if tick > now else NOT_RUN)
 
 
 def seen_now(node: Node, states: States, up_to: datetime | None) -> dict[str, list[Any]]:

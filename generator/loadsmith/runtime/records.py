@@ -78,6 +78,7 @@ class LoadState:
     refused: bool = False  # because of that batch's own rows
     # A partition's slices that some input had not covered, by their end: the start, and then those inputs.
     open_slices: dict[str, list[str]] = field(default_factory=dict, metadata=_SINCE_2)
+    staged_columns: list[str] = field(default_factory=list, metadata=_SINCE_2)  # those of an extract's last batch
     # By incremental column: the greatest value among the outdated stage rows that were purged.
     purged_until: dict[str, str] = field(default_factory=dict, metadata=_SINCE_2)
 
@@ -144,6 +145,7 @@ class File:
     stamp: str
     digest: str
     batch: int
+    columns: list[str]  # those that the entity had when the file was read
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ _CONDITIONS = {
     "shared": "another load has written to the table",
     "rereading": "a reader has refused a batch",
     "edited": "the load has been edited since its last run",
+    "earlier": "an older slice is built again",
     "whole": "the extract has read everything, with --full",
     "!whole": "the extract has read only changes",
     "adopting": "the extract has just gone over to new_files",

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from loadsmith.bundle.graph import Graph
+from loadsmith.bundle.plan import current_view_name
 from loadsmith.errors import UsageError, suggest
 
 
@@ -26,6 +27,8 @@ def select(graph: Graph, selectors: Sequence[str]) -> Selection:
     named: set[str] = set()
     for selector in selectors:
         name = selector.removeprefix("+").removesuffix("+")
+        if name not in by_name and (satellite := name.removesuffix(current_view_name(""))) in graph.entity_loads:
+            raise UsageError(f"No entity is named {name}. A current view is made by its satellite: name {satellite}.")
         if name not in by_name:
             in_layers = [known for known in by_name if known.partition(".")[2] == name]
             mend = f"Did you mean {' or '.join(in_layers)}?" if in_layers else suggest(name, by_name)

@@ -6,15 +6,15 @@ from datetime import UTC, datetime
 from functools import cached_property
 from itertools import islice
 
-from loadsmith.bundle.plan import LOAD, TICK
+from loadsmith.bundle.plan import TICK
 from loadsmith.errors import DataFault, LoadsmithError
 from loadsmith.runtime.attempt import Attempt
 from loadsmith.runtime.batches import Portion, portions
 from loadsmith.runtime.entity_views import define_view
+from loadsmith.runtime.inheriting import inherit
 from loadsmith.runtime.readiness import States, is_behind, seen_now
 from loadsmith.runtime.records import LoadState, Run, Window
 from loadsmith.runtime.slices import Ticks, due_slice, forgetful_input, source_ticks, with_slice
-from loadsmith.runtime.succession import claimed_states, is_contested
 from loadsmith.runtime.tables import Site
 from loadsmith.warehouses.connection import Session
 from loadsmith.warehouses.dialect import Value
@@ -37,6 +37,8 @@ def run_transform(attempt: Attempt) -> Iterator[Run]:
                 faults.append(str(error))
                 continue
             attempt.stuck_at, faults = None, []
+            # It may have caught up beyond the tick that was asked for, and must not take that for an old one now.
+            attempt.tick = max(attempt.tick, run.tick)
             yield run
             if not turn.has_more:
                 return
@@ -66,7 +68,7 @@ class _Turn:
             return skipped
         input_ticks = self._input_ticks(states)
         sources = source_ticks(attempt.runtime, self._ledger, node) if plan.pattern == "partition" else {}
-        if not attempt.earlier and (due := due_slice(state, sources)):
+        if not attempt.backfill_from and (due := due_slice(state, sources)):
             attempt.earlier, self.has_more = due, True
             attempt.notes.append("Built again, as its inputs have since covered it.")
         if attempt.earlier:
@@ -95,7 +97,7 @@ class _Turn:
                 attempt.notes.append(f"Warning: it may lack late rows for good, as {input_} holds one window only.")
                 new = replace(new, open_slices={})
         # Until its last batch of a tick is in, a load has not covered that tick.
-        if not (portion and portion.later and (node.area or portion.later[0].tick <= tick)):
+        if not (portion and any(node.area or batch.tick <= tick for batch in portion.later)):
             seen = seen_now(node, states, None if node.area else tick)
             new = attempt.covering(replace(new, seen=seen), tick, corrected=behind or (changed and state.tick == tick))
         return attempt.succeeded(site, new, tick, portion.last.batch if portion else None)
@@ -108,9 +110,13 @@ class _Turn:
                 f"It reads {input_}, which holds its last window only, so an older slice would be emptied. "
                 "Give that the pattern partition."
             )
-        values, flags = self._slots(state, window.end, window.end), self._flags(state)
-        site.shape(values)
-        attempt.execute(self._session, values, flags)
+        site.shape(values := self._slots(state, window.end, window.end))
+        try:
+            attempt.execute(self._session, values, {"earlier", *self._flags(state)})
+        except DataFault as fault:
+            raise DataFault(
+                f"The older slice that ends at {attempt.show(window.end)} can't be built. {fault}"
+            ) from fault
         state = attempt.covering(with_slice(state, window, sources), window.end, corrected=attempt.rows_written > 0)
         return attempt.succeeded(site, state, window.end, None)
 
@@ -168,7 +174,7 @@ class _Turn:
             if not site.is_view_current:
                 define_view(site)
             attempt.execute(session, values)
-            return replace(self._inherit(state), grants=[]), is_new
+            return replace(inherit(site, attempt.node, state), grants=[]), is_new
 
         flags = self._flags(state) | {"full" if portion and portion.ends_absent else kind}
         new = replace(state, rows_tick=rows_tick, rows_kind=kind, consumes=attempt.plan.consumes, consumed=None)
@@ -187,7 +193,7 @@ class _Turn:
                 flags |= {"remapped"} if is_read_anew and state.is_edited else set()
 
         site.shape(values)
-        new = self._inherit(new)
+        new = inherit(site, attempt.node, new)
         # A re-run takes its rows out and puts them back, so its counts don't tell whether anything changed.
         rows = f"t.{TICK} = {values['tick']}" if attempt.plan.pattern in ("append", "partition") else "TRUE"
         before = attempt.fingerprint(session, rows) if "replacing" in flags else None
@@ -201,13 +207,15 @@ class _Turn:
         return [name for _, name in sorted((each.finished_at, each.name) for each in states if each.finished_at)]
 
     def _slots(self, state: LoadState, tick: datetime, rows_tick: datetime) -> dict[str, str]:
+        node, graph = self._attempt.node, self._attempt.runtime.graph
         values: dict[str, Value] = {
             "window_start": self._attempt.window_start(state, tick),
             "window_end": tick,
             "tick": rows_tick,
             "tick_in_microseconds": int(rows_tick.timestamp()) * 1_000_000,
             "now": datetime.now(UTC),
-            "is_edited": state.digest != self._attempt.node.digest,
+            "is_edited": state.digest != node.digest,
+            "has_every_load": all(each.name in (node.name, *self._loaded) for each in graph.entity_loads[node.entity]),
             "last_load": self._loaded[-1] if self._loaded else None,
         }
         return {name: self._literal(value) for name, value in values.items()}
@@ -218,28 +226,3 @@ class _Turn:
             "edited": state.finished_at and state.digest != self._attempt.node.digest,
         }
         return {flag for flag, is_up in flags.items() if is_up}
-
-    def _inherit(self, state: LoadState) -> LoadState:
-        """A renamed load takes over the rows and the state that it had under its former name."""
-        attempt, node, dialect = self._attempt, self._attempt.node, self._session.dialect
-        if not state.finished_at:
-            self._refuse_unclear_heir()
-        if state.name != node.name:
-            for table in attempt.plan.tables:
-                if any(column.name == LOAD for column in table.columns):
-                    owner = f"t.{LOAD} = {dialect.literal(state.name)}"
-                    self._session.execute(
-                        dialect.update(attempt.runtime.table_name(table), {LOAD: dialect.literal(node.name)}, owner)
-                    )
-            self._ledger.remove(state)
-        return replace(state, name=node.name, origin=node.origin)
-
-    def _refuse_unclear_heir(self) -> None:
-        node, graph = self._attempt.node, self._attempt.runtime.graph
-        claims = claimed_states(graph.entity_loads[node.entity], self._ledger.entity_states(node.entity))
-        if self._attempt.plan.contract and is_contested(node.id, claims):
-            name = claims[node.id].name
-            raise LoadsmithError(
-                f"Several new loads read {node.origin}, as the former load {name} did. "
-                f"Say which one goes on with its rows: give that one name: {name}"
-            )
