@@ -24,7 +24,7 @@ def define(lab, monkeypatch, **fields):
 @pytest.mark.parametrize(
     ("path", "conn_type", "extra"),
     [
-        ("postgresql", "postgres", {"sslmode": "disable", "cursor": "dictcursor"}),
+        ("postgresql", "postgres", {"sslmode": "disable", "cursor": "dictcursor", "iam": False}),
         ("mysql", "mysql", {"charset": "utf8", "client": "mysqlclient", "ssl_disabled": True}),
         ("odbc-mariadb", "odbc", {"connect_kwargs": {"autocommit": True}}),
         ("sqlalchemy", "generic", {"sqlalchemy_scheme": "otherdb"}),

@@ -17,6 +17,7 @@ _SCHEMES = {"postgres": "postgresql", "mssql": "mssql+pymssql", "oracle": "oracl
 _FOR_HOOKS = {
     *("client", "connect_kwargs", "cursor", "dialect", "local_infile", "placeholder"),
     *("sqlalchemy_query", "sqlalchemy_scheme", "__extra__"),
+    *("iam", "redshift", "cluster-identifier", "aws_conn_id", "azure_conn_id"),
 }
 
 

@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from loadsmith.bundle.environment import Url
-from loadsmith.sources.conversion import DUCKDB, converted, file_literal, local_rows, typed_column
+from loadsmith.sources.conversion import converted, file_literal, local_rows, typed_column
+from loadsmith.sources.parsing import DUCKDB
 from loadsmith.sources.relations import existing_file, origin_of, source_relation
 from loadsmith.sources.request import Extraction, Request, match_columns
 from loadsmith.sources.spool import NUL_COMPLAINT
@@ -19,21 +20,9 @@ def read(url: Url, root: Path, request: Request) -> Iterator[Extraction]:
     with connect(request.plan.zone, existing_file(url, root, request), read_only=True) as connection:
         select, names = _typed_select(connection, request)
         with streaming(connection, len(request.columns)):
-            connection.execute(
-                f"COPY ({local_rows(request, [_without_nul(select, request)]).select}) TO {DUCKDB.literal(str(file))}"
-            )
+            connection.execute(f"COPY ({local_rows(request, [select]).select}) TO {DUCKDB.literal(str(file))}")
     rows = f"SELECT * FROM read_parquet({file_literal(file)}, hive_partitioning = false)"
     yield Extraction(LocalRows(rows, request.scratch), names)
-
-
-def _without_nul(select: str, request: Request) -> str:
-    """DuckDB's text may hold NUL, which another warehouse would refuse without naming the column."""
-    values = []
-    for name, type_ in request.types.items():
-        column, complaint = DUCKDB.quote(name), DUCKDB.literal(f"{origin_of(request)}, column {name}: {NUL_COMPLAINT}")
-        checked = f"if(contains({column}, chr(0)), error({complaint}), {column}) AS {column}"
-        values.append(checked if type_.family == "text" else column)
-    return f"SELECT {', '.join(values)} FROM ({select})"
 
 
 def _typed_select(connection: Connection, request: Request) -> tuple[str, list[str]]:
@@ -45,4 +34,4 @@ def _typed_select(connection: Connection, request: Request) -> tuple[str, list[s
         name: typed_column(f"s.{DUCKDB.quote(names[at])}", described[at][1], request.types[name])
         for name, at in match_columns(request.types, names, origin).items()
     }
-    return converted(request, relation, supplied, origin), names
+    return converted(request, relation, supplied, origin, nul_complaint=NUL_COMPLAINT), names

@@ -9,8 +9,9 @@ from uuid import uuid4
 
 from loadsmith.errors import DataFault
 from loadsmith.model.types import TEXT
-from loadsmith.sources.conversion import DUCKDB, MAX_ROW_BYTES, Spelling, Supplied, read_csv
+from loadsmith.sources.conversion import MAX_ROW_BYTES, Supplied, read_csv
 from loadsmith.sources.folders import SourceFile
+from loadsmith.sources.parsing import DUCKDB, Spelling
 from loadsmith.sources.parts import Conversion, Part
 from loadsmith.sources.request import Request
 from loadsmith.sources.spelling import SURVEYED_ROWS, survey

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from loadsmith.sources.conversion import DUCKDB, RowOrigin, Spelling, Supplied, converted, local_rows
+from loadsmith.sources.conversion import RowOrigin, Supplied, converted, local_rows
 from loadsmith.sources.folders import SourceFile
+from loadsmith.sources.parsing import DUCKDB, Spelling
 from loadsmith.sources.request import Request
 from loadsmith.warehouses.connection import LocalRows
+
+_NUL_COMPLAINT = "it holds the character NUL, which text can't. Take that out of the file."
 
 
 class Layout(Hashable, Protocol):
@@ -42,7 +45,7 @@ def rows_of(parts: Iterable[Part], request: Request) -> LocalRows:
         scans = "\nUNION ALL\n".join(_named_scan(layout, files) for layout, files in layouts.items())
         supplied = dict(zip(request.types, conversion.supplied, strict=True))
         origin = RowOrigin("file", "unit || ' ' || number")
-        selects.append(converted(request, f"({scans})", supplied, origin, conversion.spelling))
+        selects.append(converted(request, f"({scans})", supplied, origin, conversion.spelling, _NUL_COMPLAINT))
     return local_rows(request, selects)
 
 

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from loadsmith.bundle.environment import Url
 from loadsmith.model.types import TEXT, ColumnType, known_type
-from loadsmith.sources.conversion import DUCKDB, Supplied, converted, local_rows, read_csv
+from loadsmith.sources.conversion import Supplied, converted, local_rows, read_csv
 from loadsmith.sources.engines.postgres import as_text
+from loadsmith.sources.parsing import DUCKDB
 from loadsmith.sources.relations import origin_of, source_relation
 from loadsmith.sources.request import Extraction, Request, match_columns
 from loadsmith.warehouses.connection import BinaryCopy

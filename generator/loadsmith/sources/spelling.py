@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from loadsmith.errors import UsageError
-from loadsmith.sources.conversion import PLAIN_DATE_FORMATS, Spelling
+from loadsmith.sources.parsing import PLAIN_DATE_FORMATS, Spelling
 from loadsmith.sources.request import Request
 
 SURVEYED_ROWS = 20_000
