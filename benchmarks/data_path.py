@@ -20,6 +20,7 @@ CASES = {
     "lookup": patterns.lookup,
     "wide": patterns.wide,
     "deep": patterns.deep,
+    "age": patterns.age,
     "large": patterns.large,
 }
 USUAL = ["postgresql", "sqlite", "csv", "parquet", "history"]

@@ -1,9 +1,11 @@
 """Times the load patterns, on tables of several shapes."""
 
+from datetime import timedelta
 from itertools import cycle
 
 from stand import COLUMNS, EVERY_ROW, IS_CHANGED, KEY, SEVEN_PERCENT_CHANGED, keyed, lineitem_with, stage
 from support.lab import d
+from timing import report
 
 A_TENTH = "l_orderkey % 10 = 0"
 STAMPED = COLUMNS | {"updated_at": "timestamptz"}
@@ -140,6 +142,32 @@ def large(stand, lab):
     assert lab.count(f"dw.merge WHERE updated_at = '{d(2)}'") == 1000
     lab.time("1,000 of them changed: `history`", "dw.history", night=2, leaves=rows + 1000)
     stand.query(f"UPDATE large SET updated_at = {LONG_AGO} WHERE updated_at = '{d(2)}'")  # for the next warehouse
+
+
+def age(stand, lab):
+    """The second and the thousandth night of a full and an incremental extract, each into a `history` and a `merge`"""
+    changes = {"table": "tonight", "incremental": {"column": "updated_at", "key": KEY}}
+    stages = [stage("whole", columns=STAMPED), stage("changes", changes, STAMPED)]
+    lab.define(
+        *stages,
+        *(
+            keyed(pattern, name=f"dw.{pattern}_{number}", loads=[{"from": each["name"]}])
+            for pattern in ("history", "merge")
+            for number, each in enumerate(stages)
+        ),
+    )
+    stand.query("CREATE TABLE IF NOT EXISTS some_lines AS SELECT * FROM lineitem LIMIT 2000")
+    for night in range(1, 1001):
+        tick = d(1) + timedelta(days=night - 1000)
+        # Each night, a hundredth of the rows changes.
+        stamp = f"timestamptz '{tick}' - ((l_partkey + {night}) % 100 + 1) * interval '1 day'"
+        stand.offer(f"SELECT *, {stamp} AS updated_at FROM some_lines")
+        if night in (2, 1000):
+            lab.settle()
+            report(f"Night {night:,} of six loads, into {lab.kind}", lab, "run", "--at", tick)
+        else:
+            lab.run(tick)
+    assert lab.count("stage.whole") == 8 * lab.count("dw.merge_0")
 
 
 def extract(stand, lab, night, query):
