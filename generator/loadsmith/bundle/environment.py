@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
-from loadsmith.bundle.odbc_syntax import filled, odbc_passwords
+from loadsmith.bundle.odbc_syntax import SECRET_KEY_END, filled, odbc_passwords
 from loadsmith.errors import UsageError
 
 LEDGER_SCHEMA = "loadsmith"
@@ -20,9 +20,7 @@ _SPELT_SECRET = re.compile(
     r"(?i)(://[^\s:/@]*:)[^\s@]+(?=@)|\b((?:password|passwd|pwd|secret|token) ?= ?)(?:\{(?:\}\}|[^}])*\}|[^\s;&]+)"
 )
 _SCHEME = re.compile(r"([a-zA-Z]\w*)(?:\+(\w+))?://")
-_PASSWORD = re.compile(
-    r"(?i)[?&]\w*(?:password|passwd|passphrase|pwd|secret|token|(?:api|private|secret|secret_access)_?key)=([^&]+)"
-)
+_PASSWORD = re.compile(rf"(?i)[?&]\w*{SECRET_KEY_END}=([^&]+)")
 _ODBC_IN_URL = re.compile(r"[?&]odbc_connect=([^&]+)")
 # After the first colon and up to the last @, unless a port and a path are what follows that colon.
 _LOGIN = re.compile(r"(?s)^([^:/]*://[^:/\[]*:)(?!(?:\d+|\$\{\w+\})/[^@]*[?=])(.+)@")

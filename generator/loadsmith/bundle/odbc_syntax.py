@@ -7,7 +7,9 @@ from collections.abc import Callable
 _PART = re.compile(
     r"(?P<key>[^=;]+)=(?:\s*\{(?P<braced>(?:\$\{\w+\}|\}\}|[^}])*)\}(?=\s*(?:;|$))|(?P<bare>[^;]*))|[^;]+"
 )
-_SECRET_KEY = re.compile(r"(?i)(pwd|passw(or)?d|passphrase|secret|token|(secret|access|api)_?key)\s*$")
+# How the key of a secret ends, here and among a URL's options.
+SECRET_KEY_END = r"(?:pwd|passw(?:or)?d|passphrase|secret|token|(?:secret|access|api|private)_?key)"
+_SECRET_KEY = re.compile(rf"(?i){SECRET_KEY_END}\s*$")
 
 
 def attribute(key: str, value: str) -> str:
