@@ -1,8 +1,14 @@
 """Times whole processes, and reads their peak memory."""
 
+import compileall
 import os
 import subprocess
 import sys
+
+from loadsmith.resources import PACKAGE
+
+# As pip does for an installed package, and so for the peers.
+compileall.compile_dir(PACKAGE, quiet=1)
 
 # A process starts with its parent's peak memory as its own, so a small one stands in between.
 LAUNCHER = """

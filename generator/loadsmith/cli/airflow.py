@@ -2,21 +2,26 @@
 
 import signal
 from contextlib import suppress
-from typing import Annotated
+from pathlib import Path
 
-import typer
+import click
 
-from loadsmith.cli.options import EnvOption, ProjectOption
+from loadsmith.cli.options import (
+    env_option,
+    project_option,
+)
 from loadsmith.cli.output import say
 from loadsmith.project.settings import Project
 
 
-def up(
-    port: Annotated[int, typer.Option(min=1, max=65535, help="Of the web interface, on 127.0.0.1.")] = 8080,
-    slots: Annotated[int, typer.Option(min=1, help="How many tasks may run at once.")] = 4,
-    project: ProjectOption = None,
-    env: EnvOption = "dev",
-) -> None:
+@click.command()
+@click.option(
+    "--port", type=click.IntRange(1, 65535), default=8080, show_default=True, help="Of the web interface, on 127.0.0.1."
+)
+@click.option("--slots", type=click.IntRange(1), default=4, show_default=True, help="How many tasks may run at once.")
+@project_option
+@env_option
+def up(port: int, slots: int, project: Path | None, env: str) -> None:
     """Start a local Airflow with this project's DAGs, and keep them in step with the model."""
     from loadsmith.project.local_airflow import USER, LocalAirflow
 

@@ -5,10 +5,10 @@ import sys
 from datetime import UTC, datetime
 from pathlib import Path
 
-import typer
+import click
 
 from loadsmith.cli.loading import say_status
-from loadsmith.cli.options import EnvOption, ProjectOption
+from loadsmith.cli.options import env_option, project_option
 from loadsmith.cli.output import counted, say, say_table
 from loadsmith.cli.progress import Progress
 from loadsmith.model.schedule import show_time
@@ -28,7 +28,10 @@ _NEXT = {
 }
 
 
-def demo(project: ProjectOption = None, env: EnvOption = "dev") -> None:
+@click.command()
+@project_option
+@env_option
+def demo(project: Path | None, env: str) -> None:
     """Build the example warehouse with its source data, load several days and show the results."""
     from loadsmith.demo import tour
 
@@ -52,7 +55,7 @@ def demo(project: ProjectOption = None, env: EnvOption = "dev") -> None:
     say("\nWhat ran", bold=True)
     say_status(status(runtime, [], datetime.now(UTC)), zone)
     if outcome.exit_status:
-        raise typer.Exit(outcome.exit_status)
+        sys.exit(outcome.exit_status)
     say("\nOne customer's history, in dw.customer", bold=True)
     say_table(
         ("Name", "City", "Tier", "Valid from", "Valid to"),

@@ -1,11 +1,18 @@
 """The commands that change an environment: plan, apply, promote and rollback."""
 
+import sys
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
-from loadsmith.cli.options import EnvOption, JsonOption, ProjectOption, Version
+from loadsmith.cli.options import (
+    env_option,
+    json_option,
+    project_option,
+    version_argument,
+)
 from loadsmith.cli.output import counted, say, say_json
 from loadsmith.cli.progress import Progress
 from loadsmith.project.cache import current_bundle
@@ -19,22 +26,18 @@ from loadsmith.runtime.readiness import stalling_loads
 if TYPE_CHECKING:
     from loadsmith.release.promotion import Outcome
 
-ModelOrVersion = Annotated[
-    str | None, typer.Argument(metavar="[VERSION]", help="A release. Default: the model as it is.", show_default=False)
-]
-ApproveOption = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--approve",
-        metavar="NAMES",
-        help="Allow the steps that lose data or change a key, for these tables and columns.",
-    ),
-]
+_model_or_version = click.argument("version", required=False, help="A release. Default: the model as it is.")
+_approve_option = click.option(
+    "--approve",
+    multiple=True,
+    metavar="NAMES",
+    help="Allow the steps that lose data or change a key, for these tables and columns.",
+)
 
 
-def _approved(written: list[str] | None) -> set[str]:
+def _approved(written: tuple[str, ...]) -> set[str]:
     # A column's name may hold a comma, so each value also counts whole.
-    return {name.strip() for each in written or () for name in (each, *each.split(","))}
+    return {name.strip() for each in written for name in (each, *each.split(","))}
 
 
 def _runtime(project: Project, version: str | None) -> Runtime:
@@ -61,9 +64,12 @@ def _say_changes(changes: list[Change]) -> None:
         )
 
 
-def plan(
-    version: ModelOrVersion = None, project: ProjectOption = None, env: EnvOption = "dev", as_json: JsonOption = False
-) -> None:
+@click.command()
+@_model_or_version
+@project_option
+@env_option
+@json_option
+def plan(version: str | None, project: Path | None, env: str, as_json: bool) -> None:
     """Show the changes that would bring the warehouse's schema to the model. Changes nothing."""
     runtime = _runtime(Project.open(project, env), version)
     changes = plan_schema(runtime)
@@ -80,13 +86,13 @@ def plan(
     say(f"{counted(steps, 'change')} for {env}." if steps else f"The warehouse of {env} needs no change.", bold=True)
 
 
-def apply(
-    version: ModelOrVersion = None,
-    approve: ApproveOption = None,
-    project: ProjectOption = None,
-    env: EnvOption = "dev",
-    as_json: JsonOption = False,
-) -> None:
+@click.command()
+@_model_or_version
+@_approve_option
+@project_option
+@env_option
+@json_option
+def apply(version: str | None, approve: tuple[str, ...], project: Path | None, env: str, as_json: bool) -> None:
     """Make the changes that `plan` shows."""
     runtime = _runtime(Project.open(project, env), version)
     runtime.observer = progress = Progress(None)
@@ -104,13 +110,13 @@ def apply(
     )
 
 
-def promote(
-    version: Version,
-    to: Annotated[str, typer.Option("--to", "--env", metavar="ENV", help="The environment.")],
-    approve: ApproveOption = None,
-    project: ProjectOption = None,
-    as_json: JsonOption = False,
-) -> None:
+@click.command()
+@version_argument()
+@click.option("--to", "--env", required=True, metavar="ENV", help="The environment.")
+@_approve_option
+@project_option
+@json_option
+def promote(version: str, to: str, approve: tuple[str, ...], project: Path | None, as_json: bool) -> None:
     """Put a release into an environment: its schema, then its DAGs."""
     from loadsmith.release import promotion
 
@@ -118,10 +124,14 @@ def promote(
         outcome = promotion.promote(Project.open(project, to), version, _approved(approve), progress)
     is_same = outcome.previous == outcome.version
     _report(outcome, f"Release {outcome.version} is {'still' if is_same else 'now'} in {to}.", as_json)
-    raise typer.Exit(1 if outcome.failed else 0)
+    sys.exit(1 if outcome.failed else 0)
 
 
-def rollback(project: ProjectOption = None, env: EnvOption = "dev", as_json: JsonOption = False) -> None:
+@click.command()
+@project_option
+@env_option
+@json_option
+def rollback(project: Path | None, env: str, as_json: bool) -> None:
     """Take an environment back to the release that it had before."""
     from loadsmith.release import promotion
 

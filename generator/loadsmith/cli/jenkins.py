@@ -1,21 +1,22 @@
 """The commands that drive Jenkins."""
 
-from typing import Annotated
+from pathlib import Path
 
-import typer
+import click
 
-from loadsmith.cli.options import EnvOption, ProjectOption
+from loadsmith.cli.options import env_option, project_option
 from loadsmith.cli.output import say
 from loadsmith.errors import LoadsmithError, UsageError
-from loadsmith.jenkins.builds import Build
-from loadsmith.jenkins.layout import JENKINSFILE, WATCH_JOB, Layout
-from loadsmith.jenkins.lint import lint as lint_on_server
-from loadsmith.jenkins.server import Server, job_path
 from loadsmith.project.settings import Project
 
 
-def sync(project: ProjectOption = None, env: EnvOption = "dev") -> None:
+@click.command()
+@project_option
+@env_option
+def sync(project: Path | None, env: str) -> None:
     """Create or update the folder, the build job, each environment's job and the watch on the metadata DB."""
+    from loadsmith.jenkins.layout import WATCH_JOB, Layout
+    from loadsmith.jenkins.server import Server, job_path
     from loadsmith.jenkins.sync import sync as sync_items
 
     layout = Layout(Project.open(project, env))
@@ -27,20 +28,28 @@ def sync(project: ProjectOption = None, env: EnvOption = "dev") -> None:
     say(f"The jobs are at {server.url}{job_path(layout.folder)}", colour="green")
 
 
+@click.command()
+@click.option("--branch", metavar="NAME", help="Build this branch. Default: the main one.")
+@click.option("--promote", metavar="VERSION", help="Promote this release to --env.")
+@click.option("--rollback", is_flag=True, help="Roll --env back.")
+@click.option("--approve", metavar="NAMES", help="Steps that may lose data, with commas between.")
+@click.option("--job", metavar="NAME", help="Start another job, by its full name.")
+@project_option
+@click.option("--env", metavar="NAME", help="Where to promote or roll back. Default: dev.")
 def build(
-    branch: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Build this branch. Default: the main one.")
-    ] = None,
-    promote: Annotated[str | None, typer.Option(metavar="VERSION", help="Promote this release to --env.")] = None,
-    rollback: Annotated[bool, typer.Option("--rollback", help="Roll --env back.")] = False,
-    approve: Annotated[str, typer.Option(metavar="NAMES", help="Steps that may lose data, with commas between.")] = "",
-    job: Annotated[str | None, typer.Option(metavar="NAME", help="Start another job, by its full name.")] = None,
-    project: ProjectOption = None,
-    env: Annotated[
-        str | None, typer.Option("--env", metavar="NAME", help="Where to promote or roll back. Default: dev.")
-    ] = None,
+    branch: str | None,
+    promote: str | None,
+    rollback: bool,
+    approve: str,
+    job: str | None,
+    project: Path | None,
+    env: str | None,
 ) -> None:
     """Start a build, follow its log and exit with its result."""
+    from loadsmith.jenkins.builds import Build
+    from loadsmith.jenkins.layout import Layout
+    from loadsmith.jenkins.server import Server
+
     choices = {"--branch": branch, "--promote": promote, "--rollback": rollback or None, "--job": job}
     given = [option for option, value in choices.items() if value is not None]
     if len(given) > 1:
@@ -59,8 +68,15 @@ def build(
     say(f"Build {outcome.number} of {job} succeeded.", colour="green")
 
 
-def lint(project: ProjectOption = None, env: EnvOption = "dev") -> None:
+@click.command()
+@project_option
+@env_option
+def lint(project: Path | None, env: str) -> None:
     """Check the Jenkinsfile with the server's linter."""
+    from loadsmith.jenkins.layout import JENKINSFILE, Layout
+    from loadsmith.jenkins.lint import lint as lint_on_server
+    from loadsmith.jenkins.server import Server
+
     layout = Layout(Project.open(project, env))
     lint_on_server(layout.read_jenkinsfile(), Server(layout.settings))
     say(f"{JENKINSFILE} is valid.", colour="green")

@@ -1,21 +1,22 @@
 """The commands that run loads and tell of them: run, backfill, status and sql."""
 
 import os
+import sys
 from collections.abc import Callable
 from datetime import datetime
-from typing import Annotated
+from pathlib import Path
 
-import typer
+import click
 
 from loadsmith.cli.options import (
-    AtOption,
-    EnvOption,
-    JsonOption,
-    ProjectOption,
-    PromotedOption,
-    Selectors,
+    at_option,
+    env_option,
+    json_option,
     parse_end,
     parse_time,
+    project_option,
+    promoted_option,
+    selectors_argument,
 )
 from loadsmith.cli.output import COLOURS, counted, say, say_json, say_table
 from loadsmith.cli.progress import Progress
@@ -34,7 +35,7 @@ from loadsmith.runtime.status import Status, status
 
 def _runtime(project: Project, promoted: bool | None, *, is_deployed: bool = False) -> Runtime:
     """Modelers try their edits in the first environment. Elsewhere a checkout must not bypass the promotions."""
-    if promoted or (promoted is None and (is_deployed or project.environment_name in project.settings.promotion[1:])):
+    if promoted or (promoted is None and (is_deployed or project.environment_name in project.promotion[1:])):
         from loadsmith.release.repository import promoted_release
 
         if release := promoted_release(project):
@@ -44,37 +45,49 @@ def _runtime(project: Project, promoted: bool | None, *, is_deployed: bool = Fal
     return Runtime(current_bundle(project), project.environment)
 
 
+@click.command()
+@selectors_argument
+@at_option
+@click.option("--again", is_flag=True, help="Publish areas even if they have published for their cutoff.")
+@click.option("--full", is_flag=True, help="Extract incremental entities whole, which picks up hard deletes.")
+@promoted_option
+@project_option
+@env_option
+@json_option
 def run(
-    selectors: Selectors = None,
-    at: AtOption = None,
-    again: Annotated[
-        bool, typer.Option("--again", help="Publish areas even if they have published for their cutoff.")
-    ] = False,
-    full: Annotated[
-        bool, typer.Option("--full", help="Extract incremental entities whole, which picks up hard deletes.")
-    ] = False,
-    promoted: PromotedOption = None,
-    project: ProjectOption = None,
-    env: EnvOption = "dev",
-    as_json: JsonOption = False,
+    selectors: tuple[str, ...],
+    at: str | None,
+    again: bool,
+    full: bool,
+    promoted: bool | None,
+    project: Path | None,
+    env: str,
+    as_json: bool,
 ) -> None:
     """Run loads without Airflow: the sources' latest ticks, then the subject areas that are ready."""
     opened = Project.open(project, env)
     moment, runtime = parse_time(at, opened.zone), _runtime(opened, promoted)
-    _follow(runtime, lambda: runner.run(runtime, selectors or [], moment, again=again, full=full), moment, as_json)
+    _follow(runtime, lambda: runner.run(runtime, selectors, moment, again=again, full=full), moment, as_json)
 
 
+@click.command()
+@click.argument("selectors", nargs=-1, required=True, metavar="SELECTOR...", help="As for run.")
+@click.option("--from", "first", required=True, metavar="TIME", help="The ticks at or after this time.")
+@click.option("--to", "last", required=True, metavar="TIME", help="And at or before this time, or on this day.")
+@click.option("--restart", is_flag=True, help="Start from the first tick, even if this backfill has stopped midway.")
+@promoted_option
+@project_option
+@env_option
+@json_option
 def backfill(
-    selectors: Annotated[list[str], typer.Argument(metavar="SELECTOR...", help="As for run.", show_default=False)],
-    first: Annotated[str, typer.Option("--from", metavar="TIME", help="The ticks at or after this time.")],
-    last: Annotated[str, typer.Option("--to", metavar="TIME", help="And at or before this time, or on this day.")],
-    restart: Annotated[
-        bool, typer.Option("--restart", help="Start from the first tick, even if this backfill has stopped midway.")
-    ] = False,
-    promoted: PromotedOption = None,
-    project: ProjectOption = None,
-    env: EnvOption = "dev",
-    as_json: JsonOption = False,
+    selectors: tuple[str, ...],
+    first: str,
+    last: str,
+    restart: bool,
+    promoted: bool | None,
+    project: Path | None,
+    env: str,
+    as_json: bool,
 ) -> None:
     """Run a range of ticks in order, and then what depends on them. After a failure, run it again to go on."""
     from loadsmith.runtime.backfill import backfill as run_range
@@ -109,17 +122,21 @@ def _follow(
         say_json({"runs": progress.runs, "held_back": outcome.held_back, "areas": outcome.areas})
     else:
         _report(outcome, progress.runs, runtime.graph.area_loads, zone)
-    raise typer.Exit(outcome.exit_status)
+    sys.exit(outcome.exit_status)
 
 
-def alerts(at: AtOption = None, project: ProjectOption = None, env: EnvOption = "dev") -> None:
+@click.command()
+@at_option
+@project_option
+@env_option
+def alerts(at: str | None, project: Path | None, env: str) -> None:
     """Tell Slack of missed deadlines, and send the alerts that it did not take before."""
     opened = Project.open(project, env)
     if not opened.environment.slack:
         raise UsageError(f"environments/{env}.yaml names no Slack. Add slack: {{token: ..., channel: ...}}.")
     is_whole = _send_alerts(_runtime(opened, None, is_deployed=True), parse_time(at, opened.zone))
     say("Every alert that is due has gone out." if is_whole else "Not every alert could be sent.")
-    raise typer.Exit(0 if is_whole else 1)
+    sys.exit(0 if is_whole else 1)
 
 
 def _send_alerts(runtime: Runtime, now: datetime | None) -> bool:
@@ -152,19 +169,21 @@ def _report(outcome: runner.Outcome, runs: list[Run], area_loads: dict[str, list
     say(f"{', '.join(parts) or 'Nothing was run'}.", bold=True)
 
 
+@click.command("status")
+@selectors_argument
+@at_option
+@promoted_option
+@project_option
+@env_option
+@json_option
 def show_status(
-    selectors: Selectors = None,
-    at: AtOption = None,
-    promoted: PromotedOption = None,
-    project: ProjectOption = None,
-    env: EnvOption = "dev",
-    as_json: JsonOption = False,
+    selectors: tuple[str, ...], at: str | None, promoted: bool | None, project: Path | None, env: str, as_json: bool
 ) -> None:
     """Show what ran, what failed and why, and what each subject area is waiting for."""
     opened = Project.open(project, env)
     runtime, moment = _runtime(opened, promoted), parse_time(at, opened.zone)
     with Progress(None).ticking():
-        found = status(runtime, selectors or [], moment)
+        found = status(runtime, selectors, moment)
     if as_json:
         areas = [{"state": area.state, "is_late": area.is_late, **vars(area.readiness)} for area in found.areas]
         say_json({"loads": found.loads, "areas": areas})
@@ -206,12 +225,12 @@ def _area_text(state: str, readiness: Readiness, zone: str) -> str:
     return "\n".join(lines)
 
 
-def sql(
-    entity: Annotated[str, typer.Argument(metavar="ENTITY", help="As in dw.customer. Any selector works.")],
-    project: ProjectOption = None,
-    env: EnvOption = "dev",
-    as_json: JsonOption = False,
-) -> None:
+@click.command()
+@click.argument("entity", metavar="ENTITY", help="As in dw.customer. Any selector works.")
+@project_option
+@env_option
+@json_option
+def sql(entity: str, project: Path | None, env: str, as_json: bool) -> None:
     """Print the SQL that loads an entity."""
     opened = Project.open(project, env)
     runtime = Runtime(current_bundle(opened), opened.environment)
@@ -219,4 +238,4 @@ def sql(
     if as_json:
         say_json(scripts)
     else:
-        typer.echo("\n".join(scripts.values()), nl=False)
+        click.echo("\n".join(scripts.values()), nl=False)

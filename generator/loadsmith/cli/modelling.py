@@ -4,12 +4,13 @@ They import the compiler only when called, as `run` and `status` mostly do witho
 """
 
 import difflib
+import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
-from loadsmith.cli.options import EnvOption, JsonOption, ProjectOption, ScratchOption
+from loadsmith.cli.options import PATH, env_option, json_option, project_option, scratch_option
 from loadsmith.cli.output import COLOURS, counted, say, say_json
 from loadsmith.model.problems import InvalidProject, Problem, errors_in
 from loadsmith.project import scaffold
@@ -18,18 +19,17 @@ from loadsmith.project.settings import Project
 if TYPE_CHECKING:
     from loadsmith.catalog.exchange import Change
 
-ForceOption = Annotated[
-    list[str] | None,
-    typer.Option("--force", metavar="NAME", help="Overwrite the other side's edit of this object. May be repeated."),
-]
+_force_option = click.option(
+    "--force", multiple=True, metavar="NAME", help="Overwrite the other side's edit of this object. May be repeated."
+)
 _SIDES = {"files": "in the files", "database": "in the metadata DB", "both": "on both sides (a conflict)"}
 
 
-def init(
-    folder: Annotated[Path | None, typer.Argument(metavar="DIR", help="Where to write it. Default: here.")] = None,
-    project: ProjectOption = None,
-    env: EnvOption = "dev",
-) -> None:
+@click.command()
+@click.argument("folder", type=PATH, required=False, metavar="DIR", help="Where to write it. Default: here.")
+@project_option
+@env_option
+def init(folder: Path | None, project: Path | None, env: str) -> None:
     """Write a new project, with a small model that runs as it is."""
     folder = folder or project or Path()
     for path in scaffold.init(folder):
@@ -37,9 +37,12 @@ def init(
     say(f"\nNext: cd {folder} && loadsmith run")
 
 
-def validate(
-    scratch: ScratchOption = False, project: ProjectOption = None, env: EnvOption = "dev", as_json: JsonOption = False
-) -> None:
+@click.command()
+@scratch_option
+@project_option
+@env_option
+@json_option
+def validate(scratch: bool, project: Path | None, env: str, as_json: bool) -> None:
     """List every problem in the model: where, what, and how to mend it. Connects to no warehouse."""
     from loadsmith.project import build
 
@@ -64,15 +67,15 @@ def validate(
         else:
             sizes = counted(len(model.sources), "source"), counted(len(model.entities), "entity", "entities")
             say(f"The model is valid: {', '.join(sizes)}, {counted(len(model.areas), 'subject area')}.", colour="green")
-    raise typer.Exit(InvalidProject.exit_status if errors else 0)
+    sys.exit(InvalidProject.exit_status if errors else 0)
 
 
-def generate(
-    out: Annotated[Path, typer.Option("--out", metavar="DIR", help="Gets the folders dags and sql.")],
-    project: ProjectOption = None,
-    env: EnvOption = "dev",
-    as_json: JsonOption = False,
-) -> None:
+@click.command()
+@click.option("--out", type=PATH, required=True, metavar="DIR", help="Gets the folders dags and sql.")
+@project_option
+@env_option
+@json_option
+def generate(out: Path, project: Path | None, env: str, as_json: bool) -> None:
     """Write the DAG files with all that Airflow needs, and each load's SQL."""
     from loadsmith.project.generate import generate
 
@@ -88,25 +91,31 @@ def generate(
         say(f"Their tasks wait until their pools exist. Make those with: airflow pools import {generated.pools}")
 
 
-def push(
-    force: ForceOption = None, project: ProjectOption = None, env: EnvOption = "dev", as_json: JsonOption = False
-) -> None:
+@click.command()
+@_force_option
+@project_option
+@env_option
+@json_option
+def push(force: tuple[str, ...], project: Path | None, env: str, as_json: bool) -> None:
     """Carry edits from the files to the metadata DB."""
     from loadsmith.project.metadata import exchange
 
     with exchange(Project.open(project, env), writing=True) as pending:
-        carried = pending.push(force or ())
+        carried = pending.push(force)
     _report(carried, [change for change in pending.changes if change not in carried], "push", as_json)
 
 
-def pull(
-    force: ForceOption = None, project: ProjectOption = None, env: EnvOption = "dev", as_json: JsonOption = False
-) -> None:
+@click.command()
+@_force_option
+@project_option
+@env_option
+@json_option
+def pull(force: tuple[str, ...], project: Path | None, env: str, as_json: bool) -> None:
     """Carry edits from the metadata DB to the files, keeping their comments and layout."""
     from loadsmith.project.metadata import exchange
 
     with exchange(Project.open(project, env), writing=True) as pending:
-        carried = pending.pull(force or ())
+        carried = pending.pull(force)
     _report(carried, [change for change in pending.changes if change not in carried], "pull", as_json)
 
 
@@ -126,7 +135,11 @@ def _report(carried: list["Change"], left: list["Change"], verb: str, as_json: b
         say(f"Left alone: {counted(len(left), 'edit')} made {_SIDES[left[0].side]}. See `loadsmith metadata diff`.")
 
 
-def diff(project: ProjectOption = None, env: EnvOption = "dev", as_json: JsonOption = False) -> None:
+@click.command()
+@project_option
+@env_option
+@json_option
+def diff(project: Path | None, env: str, as_json: bool) -> None:
     """Show the edits made in the files and in the metadata DB since their last exchange."""
     from loadsmith.catalog.yaml_edit import dump
     from loadsmith.project.metadata import exchange

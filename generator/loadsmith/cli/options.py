@@ -1,48 +1,44 @@
 """Options that several commands share."""
 
 import re
+from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 from zoneinfo import ZoneInfo
 
-import typer
+import click
 
 from loadsmith.errors import UsageError
 
-ProjectOption = Annotated[
-    Path | None,
-    typer.Option(
-        "--project", metavar="DIR", help="The project. Default: the nearest folder upward with a loadsmith.yaml."
-    ),
-]
-EnvOption = Annotated[str, typer.Option("--env", metavar="NAME", help="The environment.")]
-JsonOption = Annotated[bool, typer.Option("--json", help="Report as JSON.")]
-ScratchOption = Annotated[
-    bool,
-    typer.Option("--scratch", help="Use a metadata DB and releases of this checkout's own, as for a pull request."),
-]
-PromotedOption = Annotated[
-    bool | None,
-    typer.Option(
-        "--promoted/--model",
-        help="Use the environment's release, or the model as it is. Default: the release, after the first environment.",
-        show_default=False,
-    ),
-]
-Version = Annotated[str, typer.Argument(metavar="VERSION", help="A release's number, latest, or built (here, last).")]
-AtOption = Annotated[
-    str | None,
-    typer.Option("--at", metavar="TIME", help="As in 2027-01-15T02:00, in the project's time zone. Default: now."),
-]
-Selectors = Annotated[
-    list[str] | None,
-    typer.Argument(
-        metavar="[SELECTOR]...",
-        help="A source, subject area or entity. +name adds its upstream, and name+ its downstream.",
-        show_default=False,
-    ),
-]
+PATH = click.Path(path_type=Path)
+
+project_option = click.option(
+    "--project", type=PATH, metavar="DIR", help="The project. Default: the nearest folder upward with a loadsmith.yaml."
+)
+env_option = click.option("--env", default="dev", show_default=True, metavar="NAME", help="The environment.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Report as JSON.")
+scratch_option = click.option(
+    "--scratch", is_flag=True, help="Use a metadata DB and releases of this checkout's own, as for a pull request."
+)
+promoted_option = click.option(
+    "--promoted/--model",
+    default=None,
+    help="Use the environment's release, or the model as it is. Default: the release, after the first environment.",
+)
+at_option = click.option(
+    "--at", metavar="TIME", help="As in 2027-01-15T02:00, in the project's time zone. Default: now."
+)
+selectors_argument = click.argument(
+    "selectors",
+    nargs=-1,
+    metavar="[SELECTOR]...",
+    help="A source, subject area or entity. +name adds its upstream, and name+ its downstream.",
+)
+
+
+def version_argument(**more: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    return click.argument("version", help="A release's number, latest, or built (here, last).", **more)
 
 
 def parse_end(text: str, zone: str) -> datetime:

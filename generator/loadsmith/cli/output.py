@@ -9,7 +9,7 @@ from datetime import date
 from numbers import Number
 from pathlib import Path
 
-import typer
+import click
 
 REPORT_VARIABLE = "LOADSMITH_REPORT"
 COLOURS = {
@@ -27,11 +27,11 @@ def say(text: str = "", *, colour: str | None = None, bold: bool = False, err: b
         Path(report).parent.mkdir(parents=True, exist_ok=True)
         with Path(report).open("a", encoding="utf-8") as file:
             print(text, file=file)
-    typer.secho(_CONTROL.sub("?", text), fg=colour, bold=bold or None, err=err)
+    click.secho(_CONTROL.sub("?", text), fg=colour, bold=bold or None, err=err)
 
 
 def say_json(data: object) -> None:
-    typer.echo(json.dumps(data, indent=2, default=_plain))
+    click.echo(json.dumps(data, indent=2, default=_plain))
 
 
 def _plain(value: object) -> object:

@@ -3,19 +3,21 @@
 import os
 import subprocess
 from pathlib import Path
-from typing import Annotated, Literal
 
-import typer
+import click
 
-from loadsmith.cli.options import EnvOption, JsonOption, ProjectOption, ScratchOption, Version
+from loadsmith.cli.options import PATH, env_option, json_option, project_option, scratch_option, version_argument
 from loadsmith.cli.output import COLOURS, REPORT_VARIABLE, say, say_json, say_table
 from loadsmith.errors import LoadsmithError, UsageError
 from loadsmith.project.settings import Project
 
 
-def build(
-    scratch: ScratchOption = False, project: ProjectOption = None, env: EnvOption = "dev", as_json: JsonOption = False
-) -> None:
+@click.command()
+@scratch_option
+@project_option
+@env_option
+@json_option
+def build(scratch: bool, project: Path | None, env: str, as_json: bool) -> None:
     """Freeze the model, its SQL and its DAGs into a release. An unchanged model makes no new version."""
     from loadsmith.release.building import build_release
 
@@ -28,14 +30,18 @@ def build(
         say(f"Nothing has changed since release {manifest.version}.")
 
 
-def show_list(project: ProjectOption = None, env: EnvOption = "dev", as_json: JsonOption = False) -> None:
+@click.command("list")
+@project_option
+@env_option
+@json_option
+def show_list(project: Path | None, env: str, as_json: bool) -> None:
     """Show the releases, which one is in each environment, and who put it there."""
     from loadsmith.release.repository import Repository
 
     opened = Project.open(project, env)
     with Repository.open(opened) as repository:
         manifests = [repository.manifest(version) for version in reversed(repository.versions())]
-        logs = {name: repository.log(name) for name in (*opened.settings.promotion, *repository.environments())}
+        logs = {name: repository.log(name) for name in (*opened.promotion, *repository.environments())}
     if as_json:
         releases = [
             {key: getattr(each, key) for key in ("version", "digest", "built_by", "built_at", "summary")}
@@ -60,13 +66,13 @@ def show_list(project: ProjectOption = None, env: EnvOption = "dev", as_json: Js
     )
 
 
-def diff(
-    old: Annotated[str | None, typer.Argument(metavar="[OLD]", help="Default: the one before NEW.")] = None,
-    new: Annotated[str | None, typer.Argument(metavar="[NEW]", help="Default: the latest.")] = None,
-    project: ProjectOption = None,
-    env: EnvOption = "dev",
-    as_json: JsonOption = False,
-) -> None:
+@click.command()
+@click.argument("old", required=False, metavar="[OLD]", help="Default: the one before NEW.")
+@click.argument("new", required=False, metavar="[NEW]", help="Default: the latest.")
+@project_option
+@env_option
+@json_option
+def diff(old: str | None, new: str | None, project: Path | None, env: str, as_json: bool) -> None:
     """Show the entities, schedules, DAGs and SQL that differ between two releases."""
     from loadsmith.release.comparing import compare
     from loadsmith.release.repository import Repository
@@ -94,14 +100,12 @@ def diff(
             say(f"    {line}", colour={"+": "green", "-": "red"}.get(line[:1]))
 
 
-def test(
-    version: Version = "latest",
-    scratch: ScratchOption = False,
-    project: ProjectOption = None,
-    env: Annotated[
-        str | None, typer.Option("--env", metavar="NAME", help="Try the SQL for this environment's warehouse only.")
-    ] = None,
-) -> None:
+@click.command()
+@version_argument(default="latest")
+@scratch_option
+@project_option
+@click.option("--env", metavar="NAME", help="Try the SQL for this environment's warehouse only.")
+def test(version: str, scratch: bool, project: Path | None, env: str | None) -> None:
     """Import a release's DAG files, and try its SQL on an empty warehouse of each kind."""
     from loadsmith.release.repository import Repository
     from loadsmith.release.trial import import_faults, sql_faults
@@ -122,12 +126,12 @@ def test(
     say(f"The DAG files of release {release.version} import{tried}.")
 
 
-def export(
-    version: Version,
-    out: Annotated[Path, typer.Option("--out", metavar="DIR", help="Gets a folder named after the release.")],
-    project: ProjectOption = None,
-    env: EnvOption = "dev",
-) -> None:
+@click.command()
+@version_argument()
+@click.option("--out", type=PATH, required=True, metavar="DIR", help="Gets a folder named after the release.")
+@project_option
+@env_option
+def export(version: str, out: Path, project: Path | None, env: str) -> None:
     """Write a release's files, to archive or to read."""
     from loadsmith.disk import write_files
     from loadsmith.release.repository import Repository
@@ -139,9 +143,11 @@ def export(
     say(f"Wrote {folder}")
 
 
-def notify(
-    result: Literal["success", "failure", "aborted"], project: ProjectOption = None, env: EnvOption = "dev"
-) -> None:
+@click.command()
+@click.argument("result", type=click.Choice(["success", "failure", "aborted"]))
+@project_option
+@env_option
+def notify(result: str, project: Path | None, env: str) -> None:
     """Tell Slack how a build ended, with what its commands reported and whose commit it was."""
     from loadsmith.alerts import slack
     from loadsmith.alerts.incidents import Message
@@ -159,7 +165,7 @@ def notify(
         )
         author, _, commit = last.stdout.strip().partition("\n")
         verb = {"success": "succeeded", "failure": "failed", "aborted": "was aborted"}[result]
-        title = f"{opened.settings.name}: the build {verb}"
+        title = f"{opened.name}: the build {verb}"
         facts = {"Commit": commit, "Author": author} if author else {}
         is_failure = result == "failure"
         message = Message(
@@ -177,7 +183,10 @@ def notify(
         say(f"{str(error).rstrip('.')}. Nobody was told.", colour="yellow")
 
 
-def changed(project: ProjectOption = None, env: EnvOption = "dev") -> None:
+@click.command()
+@project_option
+@env_option
+def changed(project: Path | None, env: str) -> None:
     """Print yes if the metadata DB differs from the latest release, and from when this was last asked."""
     from loadsmith.release.building import has_unreleased_edit
 

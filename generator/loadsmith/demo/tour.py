@@ -11,7 +11,8 @@ from loadsmith.demo.company import FEATURED_CUSTOMER, Company
 from loadsmith.demo.systems import write_systems
 from loadsmith.errors import UsageError
 from loadsmith.project.scaffold import ignore_state
-from loadsmith.project.settings import ENVIRONMENTS, SETTINGS, STATE, Project, find_root
+from loadsmith.project.settings import ENVIRONMENTS, SETTINGS, Project, find_root
+from loadsmith.project.state import STATE
 from loadsmith.resources import SHIPPED
 from loadsmith.runtime.context import Runtime
 
@@ -32,7 +33,7 @@ def example_project(folder: Path | None, environment: str) -> Project:
             for name in ("metadata", ENVIRONMENTS):
                 shutil.copytree(SHIPPED / name, root / name, copy_function=shutil.copyfile)
             ignore_state(root)
-        if (root / SETTINGS).exists() and Project.open(root).settings.name == Project.open(SHIPPED).settings.name:
+        if (root / SETTINGS).exists() and Project.open(root).name == Project.open(SHIPPED).name:
             return Project.open(root, environment)
     raise UsageError(f"{candidates[-1]} holds other files. Name an empty folder with --project.")
 

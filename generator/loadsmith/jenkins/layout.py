@@ -28,13 +28,13 @@ class Layout:
 
     @property
     def folder(self) -> str:
-        return self.settings.folder or self.project.settings.name
+        return self.settings.folder or self.project.name
 
     def branch_job(self, branch: str | None) -> str:
         return f"{self.folder}/{BUILD_JOB}/{(branch or self.settings.branch).translate(_BRANCH_ESCAPES)}"
 
     def environment_job(self, environment: str) -> str:
-        if environment not in (promotion := self.project.settings.promotion):
+        if environment not in (promotion := self.project.promotion):
             raise UsageError(f"{environment} is not in the promotion of {SETTINGS}. {suggest(environment, promotion)}")
         if environment.lower() in (BUILD_JOB, WATCH_JOB):
             raise UsageError(f"{SETTINGS}: another Jenkins job is named {environment}. Rename the environment.")

@@ -48,7 +48,7 @@ def _check_settings(layout: Layout) -> None:
             f"{SETTINGS}: each Jenkins job would keep releases of its own, in its workspace. "
             "Name a git repository for them: releases: <URL or path>"
         )
-    if not layout.project.settings.promotion:
+    if not layout.project.promotion:
         raise UsageError(f"{SETTINGS}: there is no environment to promote to. Add: promotion: [dev, test, prod]")
     declared = re.search(r"^\s*MAIN_BRANCH *= *['\"](.*?)['\"]", layout.read_jenkinsfile(), re.MULTILINE)
     if declared and declared[1] != layout.settings.branch:
@@ -62,7 +62,7 @@ def _items(layout: Layout) -> list[Item]:
     project = layout.project
     templates = Templates(project.root / "templates")
     values = {
-        "project": project.settings.name,
+        "project": project.name,
         "jenkins": layout.settings,
         "repository": layout.settings.repository,
         "has_embedded_db": project.has_embedded_db,
@@ -75,10 +75,7 @@ def _items(layout: Layout) -> list[Item]:
     return [
         *(item(folder, _FOLDER, "folder") for folder in folders),
         item(f"{layout.folder}/{BUILD_JOB}", _MULTIBRANCH, BUILD_JOB),
-        *(
-            item(layout.environment_job(name), _PIPELINE, "environment", environment=name)
-            for name in project.settings.promotion
-        ),
+        *(item(layout.environment_job(name), _PIPELINE, "environment", environment=name) for name in project.promotion),
         item(f"{layout.folder}/{WATCH_JOB}", _PIPELINE, WATCH_JOB),
     ]
 

@@ -115,10 +115,10 @@ def _compile(
     side_of: Callable[[Ref], Side],
     targets: Sequence[Project] = (),
 ) -> Build:
-    settings, environments = project.settings, [each.environment for each in targets or [project]]
+    environments = [each.environment for each in targets or [project]]
     dialects = sorted({environment.dialect for environment in environments})
     templates = Templates(project.root / "templates")
-    compiled = compile_model(model, settings.name, project.zone, settings.dialect, dialects, templates)
+    compiled = compile_model(model, project.name, project.zone, project.dialect, dialects, templates)
     found = compiled.problems + [
         p for each in environments for p in check_connections(model, each.name, each.connections)
     ]

@@ -10,8 +10,9 @@ from loadsmith.bundle.environment import is_folder
 from loadsmith.bundle.files import Bundle
 from loadsmith.catalog.folder import model_files
 from loadsmith.disk import write_atomically
-from loadsmith.project.settings import EMBEDDED_DB, STATE, Project
-from loadsmith.resources import PACKAGE, TEMPLATES
+from loadsmith.project.settings import Project
+from loadsmith.project.state import EMBEDDED_DB, STATE, key_of
+from loadsmith.resources import TEMPLATES
 
 
 def current_bundle(project: Project) -> Bundle:
@@ -44,11 +45,9 @@ def inputs_digest(project: Project) -> bytes:
     """Of all that a build depends on, but for the metadata DB."""
     environment = project.environment
     kinds = {name: is_folder(connection) for name, connection in environment.connections.items()}
-    code = [(path.name, path.stat().st_mtime_ns) for path in sorted(PACKAGE.rglob("*.py"))]
     templates = sorted({*TEMPLATES.rglob("*.j2"), *(project.root / "templates").rglob("*.j2")})
-    return _digest(
-        [*model_files(project.root), *templates], project.settings.document(), environment.dialect, kinds, code
-    )
+    settings = key_of(project.name, project.zone, project.dialect, environment.dialect, kinds)
+    return _digest([*model_files(project.root), *templates], settings)
 
 
 def database_digest(project: Project) -> bytes:

@@ -29,7 +29,7 @@ def generate(project: Project, dags_folder: Path, sql_folder: Path | None = None
     if exposed := project.exposed_passwords(is_warning=False):
         raise InvalidProject(exposed)
     push_if_embedded(project)
-    built, name = build(project), project.settings.name
+    built, name = build(project), project.name
     bundle_files = built.bundle_files() | {SETTINGS_FILE: settings_file(project.environment)}
     dags = built.dag_files(project)
     runtime = Runtime(Bundle(bundle_files.__getitem__, project.environment.dialect), project.environment)

@@ -20,7 +20,8 @@ from loadsmith.bundle.files import POOLS_FILE, folder_name
 from loadsmith.errors import LoadsmithError, UsageError, missing_extra
 from loadsmith.project.cache import database_digest, inputs_digest
 from loadsmith.project.generate import generate
-from loadsmith.project.settings import STATE, Project
+from loadsmith.project.settings import Project
+from loadsmith.project.state import STATE
 
 HOST = "127.0.0.1"
 USER = "admin"
@@ -149,7 +150,7 @@ class LocalAirflow:
 
     def _make_pools(self) -> None:
         dags = self._project.promoted_dags if self.is_promoted else self._project.dags_folder
-        file = dags / folder_name(self._project.settings.name) / POOLS_FILE
+        file = dags / folder_name(self._project.name) / POOLS_FILE
         with suppress(FileNotFoundError):  # a promotion may be replacing it
             if (pools := file.read_bytes()) not in (self._pools, b"{}"):
                 self._command("pools", "import", str(file))

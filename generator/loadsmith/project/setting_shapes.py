@@ -8,9 +8,8 @@ from loadsmith.bundle.environment import LEDGER_SCHEMA, WrittenConnection, schem
 from loadsmith.bundle.odbc_syntax import attributes
 from loadsmith.model.definitions import ANY_CASE, LAYERS, Definition, Duration, Identifier, Name, Names, Text, Zone
 from loadsmith.project.jenkins_settings import JenkinsSettings
+from loadsmith.project.state import EMBEDDED_URL
 from loadsmith.sources.read import mend_for_scheme
-
-EMBEDDED_URL = "sqlite:///.loadsmith/metadata.db"
 
 
 class ProjectSettings(Definition):

@@ -1,42 +1,53 @@
-"""A project folder and its settings: loadsmith.yaml and environments/<name>.yaml."""
+"""A project folder and its settings. The modules that check those are imported only when they are needed."""
 
-import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from loadsmith.bundle.environment import Environment, WrittenConnection, expand, holds_password, scheme_of
-from loadsmith.catalog.shapes import Kind, read_shape
-from loadsmith.catalog.yaml_tree import YamlFile
+from loadsmith.bundle.environment import Environment, expand
 from loadsmith.errors import UsageError, suggest
-from loadsmith.model.problems import InvalidProject, Problem, Trail
+from loadsmith.model.problems import Problem
 from loadsmith.model.schedule import check_zone
-from loadsmith.project.setting_shapes import EMBEDDED_URL, AirflowSettings, EnvironmentSettings, ProjectSettings
-from loadsmith.warehouses import DIALECTS
+from loadsmith.project.state import EMBEDDED_URL, STATE, remembered
+
+if TYPE_CHECKING:
+    from loadsmith.project.setting_files import EnvironmentFile
+    from loadsmith.project.setting_shapes import AirflowSettings, ProjectSettings
 
 SETTINGS = "loadsmith.yaml"
 ENVIRONMENTS = "environments"
-STATE = ".loadsmith"
-EMBEDDED_DB = EMBEDDED_URL.removeprefix("sqlite:///")
-
-
-def _read(kind: type[Kind], file: YamlFile) -> Kind:
-    settings, problems = read_shape(kind, file.data or {}) if file.is_readable else (None, [])
-    if file.problems or problems or not settings:
-        raise InvalidProject([*file.problems, *(problem.at(file.where(problem.trail)) for problem in problems)])
-    return settings
+_SCRATCH = {"metadata_db": f"sqlite:///{STATE}/scratch/metadata.db", "releases": f"{STATE}/scratch/releases.git"}
 
 
 def find_root(start: Path) -> Path | None:
     return next((folder for folder in (start, *start.parents) if (folder / SETTINGS).is_file()), None)
 
 
+def _project_settings(root: Path) -> "ProjectSettings":
+    from loadsmith.project.setting_files import project_settings
+
+    return project_settings(root / SETTINGS)
+
+
+def _basics(settings: "ProjectSettings") -> dict[str, Any]:
+    return {
+        **settings.model_dump(include={"name", "dialect", "promotion"}),
+        "zone": check_zone(settings.timezone),
+        "has_embedded_db": settings.metadata_db == EMBEDDED_URL,
+    }
+
+
 @dataclass(frozen=True)
 class Project:
     root: Path
-    settings: ProjectSettings
     environment_name: str
-    is_scratch: bool = False
+    is_scratch: bool
+    name: str
+    zone: str
+    dialect: str  # of the modelers' SQL
+    promotion: list[str]
+    has_embedded_db: bool
 
     @classmethod
     def open(cls, folder: Path | None, environment: str = "dev", *, scratch: bool = False) -> "Project":
@@ -48,17 +59,16 @@ class Project:
                 f"There is no {SETTINGS} {place}. Name a project with --project, start one with "
                 "`loadsmith init DIR`, or try `loadsmith demo`."
             )
-        settings = _read(ProjectSettings, YamlFile.read(root / SETTINGS, root))
-        if scratch:
-            private = {
-                "metadata_db": f"sqlite:///{STATE}/scratch/metadata.db",
-                "releases": f"{STATE}/scratch/releases.git",
-            }
-            settings = settings.model_copy(update=private)
-        return cls(root, settings, environment, scratch)
+        basics = remembered(root, root / SETTINGS, lambda: (_basics(_project_settings(root)), True))
+        basics["has_embedded_db"] |= scratch
+        return cls(root, environment, scratch, **basics)
 
     def in_environment(self, name: str) -> "Project":
         return replace(self, environment_name=name)
+
+    @cached_property
+    def settings(self) -> "ProjectSettings":
+        return _project_settings(self.root).model_copy(update=_SCRATCH if self.is_scratch else {})
 
     @property
     def _environment_paths(self) -> dict[str, Path]:
@@ -67,62 +77,41 @@ class Project:
     @property
     def released_to(self) -> list["Project"]:
         """The project in each environment that a release is for."""
-        return [self.in_environment(name) for name in self.settings.promotion or self._environment_paths]
+        return [self.in_environment(name) for name in self.promotion or self._environment_paths]
 
     @property
     def has_alerts(self) -> bool:
         """Whether any environment names Slack, as the DAG files are the same in all."""
-        files = (YamlFile.read(path, self.root) for path in self._environment_paths.values())
-        return any(isinstance(file.data, dict) and file.data.get("slack") for file in files)
+        from loadsmith.project.setting_files import names_slack
+
+        return names_slack(self._environment_paths.values(), self.root)
 
     @property
-    def zone(self) -> str:
-        return check_zone(self.settings.timezone)
-
-    @property
-    def has_embedded_db(self) -> bool:
-        return self.settings.metadata_db == EMBEDDED_URL or self.is_scratch
-
-    @cached_property
-    def _environment_file(self) -> YamlFile:
+    def _environment_path(self) -> Path:
         files = self._environment_paths
         if self.environment_name not in files:
             mend = suggest(self.environment_name, files) if files else "Write one that names the warehouse."
             raise UsageError(f"There is no {ENVIRONMENTS}/{self.environment_name}.yaml. {mend}")
-        return YamlFile.read(files[self.environment_name], self.root)
+        return files[self.environment_name]
 
     @cached_property
-    def _environment_settings(self) -> EnvironmentSettings:
-        return _read(EnvironmentSettings, self._environment_file)
+    def _environment_file(self) -> "EnvironmentFile":
+        from loadsmith.project.setting_files import EnvironmentFile
+
+        return EnvironmentFile(self._environment_path, self.root)
 
     @cached_property
     def environment(self) -> Environment:
-        settings = self._environment_settings
-        if (dialect := scheme_of(settings.warehouse)) not in DIALECTS or re.search(
-            "://(/?:memory:)?$", settings.warehouse
-        ):
-            message = (
-                "The warehouse is not a URL that Loadsmith can load. "
-                "Write duckdb:///<file> or postgresql://<user>:${PASSWORD}@<host>/<database>."
-            )
-            raise InvalidProject([Problem(message, where=self._environment_file.where(("warehouse",)))])
-        connections = {name: each.written for name, each in settings.connections.items()}
-        schemas = settings.schemas.model_dump()
-        slack = settings.slack.document() if settings.slack else None
-        return Environment(
-            self.environment_name,
-            str(self.root),
-            settings.warehouse,
-            dialect,
-            schemas,
-            connections,
-            slack,
-            retention=settings.retention.document(),
-        )
+        def read() -> tuple[dict[str, Any], bool]:
+            found = self._environment_file.environment()
+            # A variable may come to stand for another kind of warehouse, and a password must not be copied.
+            return vars(found), not found.warehouse.startswith("${") and not self.exposed_passwords(is_warning=True)
+
+        return Environment(**remembered(self.root, self._environment_path, read))
 
     @property
-    def airflow(self) -> AirflowSettings:
-        return self._environment_settings.airflow
+    def airflow(self) -> "AirflowSettings":
+        return self._environment_file.settings.airflow
 
     @property
     def dags_folder(self) -> Path:
@@ -131,33 +120,7 @@ class Project:
     @property
     def promoted_dags(self) -> Path:
         """A link to the promoted release's files, if there is one."""
-        return self.dags_folder / self.settings.name
+        return self.dags_folder / self.name
 
     def exposed_passwords(self, *, is_warning: bool) -> list[Problem]:
-        settings = self._environment_settings
-        places: dict[Trail, WrittenConnection] = {
-            ("warehouse",): settings.warehouse,
-            **{("connections", name): each.written for name, each in settings.connections.items()},
-        }
-        exposed = {
-            trail: f"The {'URL' if isinstance(place, str) else 'ODBC string'} holds a password"
-            for trail, place in places.items()
-            if holds_password(place)
-        }
-        if slack := settings.slack:
-            hooks = [
-                route.webhook for route in (slack, *slack.sources.values(), *slack.areas.values()) if route.webhook
-            ]
-            secrets = [
-                slack.token,
-                *(hook for hook in hooks if not re.match(r"http://(127\.0\.0\.1|localhost)[:/]", hook)),
-            ]
-            if any(secret and "${" not in secret for secret in secrets):
-                exposed["slack",] = "Slack's token or webhook is a secret"
-        mend = (
-            "which must not reach the generated files. Write ${NAME} in its place, and set that environment variable."
-        )
-        return [
-            Problem(f"{what}, {mend}", where=self._environment_file.where(trail), is_warning=is_warning)
-            for trail, what in exposed.items()
-        ]
+        return self._environment_file.exposed_passwords(is_warning=is_warning)

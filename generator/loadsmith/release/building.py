@@ -9,7 +9,8 @@ from loadsmith.bundle.files import Bundle, folder_name
 from loadsmith.model.definitions import LAYERS, Model
 from loadsmith.project.build import build, push_if_embedded
 from loadsmith.project.metadata import read_rows
-from loadsmith.project.settings import STATE, Project
+from loadsmith.project.settings import Project
+from loadsmith.project.state import STATE
 from loadsmith.release.comparing import compare
 from loadsmith.release.contents import DAGS, MODEL, SQL, Manifest, Release, checksums, digest_of
 from loadsmith.release.repository import Repository, acting_user, now_text
@@ -31,7 +32,7 @@ def build_release(project: Project) -> tuple[Manifest, bool]:
             version = str(int(versions[-1]) + 1 if versions else 1)
             summary = compare(latest.files if latest else {}, files).summary
             manifest = Manifest(
-                project.settings.name, version, digest_of(sums), dialects, acting_user(), now_text(), summary, sums
+                project.name, version, digest_of(sums), dialects, acting_user(), now_text(), summary, sums
             )
             if repository.add(Release(manifest, files)):
                 repository.note_built(version)
@@ -40,7 +41,7 @@ def build_release(project: Project) -> tuple[Manifest, bool]:
 
 def _contents(project: Project) -> tuple[dict[str, bytes], list[str]]:
     push_if_embedded(project)
-    built, name = build(project, project.released_to), project.settings.name
+    built, name = build(project, project.released_to), project.name
     bundle_files, dialects = built.bundle_files(), list(built.compiled.plans)
     files = {MODEL: _model_file(built.model)}
     files |= {f"{DAGS}{file}": content for file, content in built.dag_files(project).items()}

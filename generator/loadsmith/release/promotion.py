@@ -149,7 +149,7 @@ def _restore(project: Project, release: Release) -> list[Change]:
 
 
 def _check_order(project: Project, repository: Repository, release: Release) -> None:
-    order, name = project.settings.promotion, project.environment_name
+    order, name = project.promotion, project.environment_name
     if name not in order[1:]:
         return
     before = order[order.index(name) - 1]

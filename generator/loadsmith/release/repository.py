@@ -9,7 +9,8 @@ from datetime import UTC, datetime
 
 from loadsmith.bundle.files import decode, encode
 from loadsmith.errors import LoadsmithError, UsageError
-from loadsmith.project.settings import STATE, Project
+from loadsmith.project.settings import Project
+from loadsmith.project.state import STATE
 from loadsmith.release.contents import MANIFEST, Manifest, Release
 from loadsmith.release.git import Git
 
@@ -47,7 +48,7 @@ def standing(log: list[Deployment]) -> list[Deployment]:
 class Repository:
     def __init__(self, git: Git, project: Project) -> None:
         self._git = git
-        self._name = project.settings.name
+        self._name = project.name
         self._last_built = project.root / STATE / ("scratch" if project.is_scratch else "") / "last-built.txt"
         # Every ref is under the project's name, so the repository may hold other things too.
         self._branches = f"refs/heads/loadsmith/{self._name}"
@@ -56,7 +57,7 @@ class Repository:
     @classmethod
     @contextmanager
     def open(cls, project: Project) -> Iterator["Repository"]:
-        url, head = project.settings.releases or _LOCAL, f"loadsmith/{project.settings.name}/releases"
+        url, head = project.settings.releases or _LOCAL, f"loadsmith/{project.name}/releases"
         with Git.open(url, project.root, project.root / STATE / "git", head) as git:
             yield cls(git, project)
 

@@ -10,7 +10,8 @@ from loadsmith.bundle.files import SETTINGS_FILE, decode, folder_name
 from loadsmith.disk import write_atomically, write_files
 from loadsmith.project.generate import generated_dags
 from loadsmith.project.setting_shapes import GitBranch
-from loadsmith.project.settings import STATE, Project
+from loadsmith.project.settings import Project
+from loadsmith.project.state import STATE
 from loadsmith.release.git import Git
 from loadsmith.release.repository import acting_user
 
@@ -20,7 +21,7 @@ class Target(ABC):
 
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._name = project.settings.name
+        self._name = project.name
         self._settings = f"{self._name}/{folder_name(self._name)}/{SETTINGS_FILE}"
 
     def live_version(self) -> str | None:

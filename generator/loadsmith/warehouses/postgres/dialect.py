@@ -1,6 +1,7 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
+from loadsmith.bundle.plan import BOOKKEEPING
 from loadsmith.warehouses.dialect import Dialect
 
 
@@ -28,7 +29,12 @@ class PostgresDialect(Dialect):
         return [f"CREATE INDEX ON {table} USING BRIN ({self.names(columns)}) WITH (autosummarize = on)"]
 
     def analyze(self, table: str, columns: Sequence[str] = ()) -> list[str]:
-        return [f"ANALYZE {table} ({self.names(columns)})" if columns else f"ANALYZE {table}"]
+        if not columns:
+            return [f"ANALYZE {table}"]
+        statement, target = f"ANALYZE {table} ({self.names(columns)})", "SET LOCAL default_statistics_target"
+        # Bookkeeping has few values, so a tenth of the usual sample tells as much.
+        is_bookkeeping = set(columns) <= set(BOOKKEEPING)
+        return [f"{target} = 10", statement, f"{target} = DEFAULT"] if is_bookkeeping else [statement]
 
     def expect_updates(self, table: str) -> list[str]:
         # An updated row that fits in its page needs no new index entry.
