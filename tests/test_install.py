@@ -27,7 +27,8 @@ def test_a_wheel_runs_the_demo_twice_in_an_empty_folder(tmp_path):
     # As on a machine without the extras.
     code = (
         f"import sys; sys.path.insert(0, {str(tmp_path / 'site')!r}); sys.modules.update(airflow=None, psycopg=None); "
-        "from loadsmith import resources; assert resources.SHIPPED.name == '_shipped'; import loadsmith.__main__"
+        "from loadsmith import resources; assert resources.SHIPPED.name == '_shipped'; "
+        "from loadsmith.__main__ import main; main()"
     )
     for _ in range(2):
         output = subprocess.check_output([sys.executable, "-c", code, "demo"], cwd=tmp_path / "empty", text=True)
