@@ -8,20 +8,30 @@ from typing import Any
 
 from loadsmith.model.schedule import Schedule
 
+JOB = "job."  # starts a job's id
+DEFAULT_RETRIES = 2
+
 
 @dataclass(frozen=True)
 class Node:
-    """A load. It runs in its source's batch, or else when its subject area publishes."""
+    """A load or a job. It runs in its source's batch, or else when its subject area publishes."""
 
     id: str  # the entity's name, and the load's too if the entity has several
-    entity: str
+    entity: str  # for a job, its id
     name: str  # within the entity
     origin: str  # the first entity that it reads
     source: str | None
     area: str | None
-    inputs: tuple[str, ...]  # the loads of the entities that it reads
+    inputs: tuple[str, ...]  # the loads of the entities that it reads, and the jobs that write what it reads
     digest: str  # changes when its plan does
     owner: str = ""
+    is_extract: bool = False
+    retries: int = DEFAULT_RETRIES  # after a fault that may pass
+    timeout: float | None = None  # in seconds
+
+    @property
+    def is_job(self) -> bool:
+        return self.id.startswith(JOB)
 
 
 @dataclass(frozen=True)
@@ -34,6 +44,7 @@ class Graph:
     deadlines: dict[str, float]  # seconds after an area's cutoff
     loads: dict[str, Node]  # each after those that it reads
     area_owners: dict[str, str] = field(default_factory=dict)
+    max_parallel: dict[str, int] = field(default_factory=dict)  # extracts at once, for the sources that have a limit
 
     def schedule(self, load: str) -> Schedule:
         node = self.loads[load]
@@ -53,6 +64,11 @@ class Graph:
         for node in self.loads.values():
             loads.setdefault(node.entity, []).append(node)
         return loads
+
+    @cached_property
+    def entities(self) -> list[str]:
+        """Those whose tables Loadsmith keeps, each after those that it reads."""
+        return [entity for entity in self.entity_loads if not entity.startswith(JOB)]
 
     @cached_property
     def area_loads(self) -> dict[str, list[str]]:
@@ -87,6 +103,7 @@ class Graph:
             "areas": {name: vars(schedule) for name, schedule in self.areas.items()},
             "deadlines": self.deadlines,
             "area_owners": self.area_owners,
+            "max_parallel": self.max_parallel,
             "loads": [vars(node) for node in self.loads.values()],
         }
 
@@ -101,6 +118,7 @@ class Graph:
             data["deadlines"],
             {node["id"]: Node(**node | {"inputs": tuple(node["inputs"])}) for node in data["loads"]},
             data["area_owners"],
+            data.get("max_parallel", {}),
         )
 
 

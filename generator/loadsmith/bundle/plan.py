@@ -32,6 +32,7 @@ VERSIONED_PATTERNS = ("history", "satellite")
 
 # full: everything there is. window: one window's rows. changes: rows not seen before.
 BatchKind = Literal["full", "window", "changes"]
+Setting = str | list[str] | dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,16 @@ class ExtractPlan:
 
 
 @dataclass(frozen=True)
+class JobPlan:
+    kind: str
+    settings: dict[str, Setting]  # the keys of its kind, as they were written
+    connection: str = ""  # the one that it names
+    source_connection: str = ""  # of the source in whose batch it runs
+    reads: list[str] = field(default_factory=list)
+    writes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class Plan:
     pattern: str
     kind: BatchKind  # of the rows that the load reads, unless it consumes a stage entity's batches
@@ -95,6 +106,7 @@ class Plan:
     renamed_from: str = ""
     renamed_columns: dict[str, str] = field(default_factory=dict)  # each new name by the old one
     current_rows: str = ""  # of a satellite: the condition, over its table as `t`, of its current view
+    job: JobPlan | None = None  # then the pattern is job, and there are no tables or steps
 
     @property
     def table(self) -> Table:
@@ -138,6 +150,7 @@ class Plan:
             ],
             "steps": [vars(step) for step in self.steps],
             "extract": self.extract and vars(self.extract),
+            "job": self.job and vars(self.job),
         }
 
     @classmethod
@@ -146,6 +159,7 @@ class Plan:
             "tables": tuple(map(_table, data["tables"])),
             "steps": tuple(Step(**step | {"when": tuple(step["when"])}) for step in data["steps"]),
             "extract": data["extract"] and ExtractPlan(**data["extract"]),
+            "job": data.get("job") and JobPlan(**data["job"]),
             "key": tuple(data["key"]),
         }
         return cls(**data | parts)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from loadsmith.bundle.graph import Graph, Node
+from loadsmith.bundle.graph import DEFAULT_RETRIES, Graph, Node
 from loadsmith.bundle.plan import ExtractPlan, Plan, current_view_name
 from loadsmith.compile.checks import check_definitions
 from loadsmith.compile.columns import check_mapping, check_shape, declared_shape, derived_shape
@@ -177,7 +177,18 @@ class _Compiler:
                 group = model.areas[place.area] if place.area else model.sources[place.source or ""]
                 owner = entity.owner or group.owner or ""
                 identity = (read.name, next(iter(read.inputs), "")) if read else ("extract", "")
-                nodes[load] = Node(load, name, *identity, place.source, place.area, tuple(inputs), digest, owner)
+                nodes[load] = Node(
+                    load,
+                    name,
+                    *identity,
+                    place.source,
+                    place.area,
+                    tuple(inputs),
+                    digest,
+                    owner,
+                    not read,
+                    DEFAULT_RETRIES if (retries := getattr(group, "retries", None)) is None else retries,
+                )
         areas = [model.areas[name] for name in self._areas]
         sources = {name: Schedule.of(s.schedule, s.timezone or self._zone) for name, s in model.sources.items()}
         cutoffs = {area.name: Schedule.of(area.cutoff, area.timezone or self._zone) for area in areas}
@@ -192,6 +203,7 @@ class _Compiler:
             deadlines,
             nodes,
             {area.name: area.owner or "" for area in areas},
+            {name: source.max_parallel for name, source in model.sources.items() if source.max_parallel},
         )
 
     def _digest(self, entity: Entity, read: ReadLoad | None, templates: Templates) -> str:

@@ -2,16 +2,15 @@
 
 import zlib
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from loadsmith.bundle.graph import Graph, Node, batch_dag_id
-from loadsmith.compile.compiler import Compiled
+from loadsmith.compile.captions import Caption
 from loadsmith.compile.templates import Templates
-from loadsmith.model.definitions import Entity, Load, Model
+from loadsmith.model.definitions import Model
 from loadsmith.model.schedule import Schedule
-from loadsmith.warehouses.duckdb.dialect import DuckDbDialect
 
-DEFAULT_RETRIES = 2
 # Absolute weights: with Airflow's own, a big batch's extracts would queue ahead of everything else.
 _PRIORITIES = {"stage": 100, "dw": 200, "publish": 300}
 _SWEEP_MINUTES = 30
@@ -39,12 +38,12 @@ def pools(model: Model, project: str) -> dict[str, dict[str, object]]:
     }
 
 
-def dag_files(model: Model, compiled: Compiled, templates: Templates, *, has_alerts: bool) -> dict[str, str]:
+def dag_files(
+    model: Model, graph: Graph, captions: Mapping[str, Caption], templates: Templates, *, has_alerts: bool
+) -> dict[str, str]:
     """Each file's text by its name. They are the same in every environment."""
-    graph = compiled.graph
-    assert graph is not None
     batches: dict[Schedule, dict[str, list[Task]]] = defaultdict(lambda: defaultdict(list))
-    tasks = {node.id: _task(node, graph, model, compiled) for node in graph.loads.values()}
+    tasks = {node.id: _task(node, graph, captions[node.id]) for node in graph.loads.values()}
     for node in graph.loads.values():
         if node.source:
             batches[graph.sources[node.source]][node.source].append(tasks[node.id])
@@ -74,35 +73,14 @@ def dag_files(model: Model, compiled: Compiled, templates: Templates, *, has_ale
     return files
 
 
-def _task(node: Node, graph: Graph, model: Model, compiled: Compiled) -> Task:
-    entity, source = model.entities[node.entity], model.sources.get(node.source or "")
-    read = compiled.loads.get(node.id)
+def _task(node: Node, graph: Graph, caption: Caption) -> Task:
     return Task(
         node.id,
         [load for load in node.inputs if graph.loads[load].area == node.area],
         node.owner or graph.project,
-        entity.description or "",
-        _modelers_sql(entity, read.load if read else None, [o.name for o in read.outputs.values()] if read else []),
-        _PRIORITIES["publish" if node.area else entity.layer],
-        f"{graph.project}.{source.name}" if source and source.max_parallel and entity.extract else None,
-        source.retries if source and source.retries is not None else DEFAULT_RETRIES,
+        *caption,
+        _PRIORITIES["publish" if node.area else node.entity.partition(".")[0]],
+        f"{graph.project}.{node.source}" if node.is_extract and node.source in graph.max_parallel else None,
+        node.retries,
         sorted({area for load in graph.readers[node.id] if (area := graph.loads[load].area) and area != node.area}),
     )
-
-
-def _modelers_sql(entity: Entity, load: Load | None, outputs: list[str]) -> str:
-    """What the load reads, in logical names. The statements that a run executes are in its task's log."""
-    written = load or entity.extract
-    if written and written.sql:
-        return written.sql.strip()
-    mapped = {target.lower(): sql for target, sql in load.map.items()} if load else {}
-    values = [
-        f"{mapped[name.lower()]} AS {_quoted(name)}" if name.lower() in mapped else _quoted(name)
-        for name in entity.columns or [name for name in outputs if not name.startswith("_")]
-    ]
-    origin = load.from_ if load else entity.extract and (entity.extract.table or repr(entity.extract.file))
-    return f"SELECT {', '.join(values)}\nFROM {origin}" + (f"\nWHERE {load.where}" if load and load.where else "")
-
-
-def _quoted(name: str) -> str:
-    return name if name.isidentifier() else DuckDbDialect().quote(name)

@@ -9,6 +9,7 @@ from loadsmith.bundle import files as layout
 from loadsmith.catalog.exchange import Exchange
 from loadsmith.catalog.files import Files
 from loadsmith.catalog.side import Side
+from loadsmith.compile.captions import caption_of
 from loadsmith.compile.compiler import Compiled, compile_model
 from loadsmith.compile.connections import check_connections
 from loadsmith.compile.dags import dag_files, pools
@@ -39,7 +40,11 @@ class Build:
         }
 
     def dag_files(self, project: Project) -> dict[str, bytes]:
-        texts = dag_files(self.model, self.compiled, self.templates, has_alerts=project.has_alerts)
+        graph = self.compiled.graph
+        assert graph is not None
+        entities, reads = self.model.entities, self.compiled.loads
+        captions = {load: caption_of(entities[node.entity], reads.get(load)) for load, node in graph.loads.items()}
+        texts = dag_files(self.model, graph, captions, self.templates, has_alerts=project.has_alerts)
         return {name: text.encode() for name, text in texts.items()}
 
 

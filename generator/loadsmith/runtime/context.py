@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
+from threading import Event
 
 from loadsmith.bundle.environment import LEDGER_SCHEMA, Environment
 from loadsmith.bundle.files import Bundle
@@ -32,6 +33,9 @@ class Observer:
 
     def noted(self, text: str) -> None: ...
 
+    def said(self, load: str, line: str) -> None:
+        """A line of a job's output."""
+
     def finished(self, run: Run) -> None: ...
 
 
@@ -54,6 +58,7 @@ class Runtime:
         self.caller = Caller()
         self.is_going_back = False  # to a release from before the last one applied
         self.has_mended = False  # a load that had failed for good has succeeded
+        self.stopping = Event()  # set when the user interrupts a run
         self._ready_schemas: set[str] = set()
 
     @cached_property

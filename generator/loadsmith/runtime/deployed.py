@@ -28,6 +28,9 @@ class _LogObserver(Observer):
     def executing(self, title: str, sql: str) -> None:
         self._log("%s:\n%s", title, sql)
 
+    def said(self, load: str, line: str) -> None:
+        self._log("%s", line)
+
     def finished(self, run: Run) -> None:
         self._log("%s", f"{run.load} {run.outcome} for {show_time(run.tick, self._zone)}: {run.summary}")
 

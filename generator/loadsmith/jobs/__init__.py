@@ -1,0 +1,1 @@
+"""Steps that other tools carry out."""
