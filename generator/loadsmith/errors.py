@@ -36,9 +36,9 @@ def suggest(name: str, known: Iterable[str], limit: int = 12) -> str:
     return f"Use one of: {', '.join(choices)}." if 0 < len(choices) <= limit else "Check the spelling."
 
 
-def nearest(name: str, known: Iterable[str]) -> str | None:
+def nearest(name: str, known: Iterable[str], likeness: float = 0.66) -> str | None:
     by_folded = {choice.lower(): choice for choice in known}
-    matches = get_close_matches(name.lower(), by_folded, n=1, cutoff=0.66)
+    matches = get_close_matches(name.lower(), by_folded, n=1, cutoff=likeness)
     return by_folded[matches[0]] if matches else None
 
 

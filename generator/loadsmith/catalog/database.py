@@ -2,20 +2,22 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
 from loadsmith.bundle.environment import Url, expand
-from loadsmith.catalog.rows import SECTION_TABLES, Row, Rows, rows_of
-from loadsmith.catalog.schema import EXCHANGE, MODEL_TABLES, REVISION, VERSION_TABLE
+from loadsmith.catalog.rows import Row, Rows, Stored, rows_of
+from loadsmith.catalog.schema import EXCHANGE, MODEL_TABLES, OWNERS, REVISION, VERSION_TABLE
+from loadsmith.catalog.side import Digests, Known
 from loadsmith.errors import UsageError, missing_extra
 from loadsmith.model.problems import Ref
 
-Digests = dict[Ref, str]
 _NAMES_PER_STATEMENT = 500
 
 
@@ -57,24 +59,29 @@ class Database:
             self._revision = REVISION
             self._relations |= {*MODEL_TABLES, EXCHANGE.name}
 
-    def read(self) -> Rows:
+    def read(self, known: Known | None = None) -> Rows:
+        return Rows(self.stored(), known or {})
+
+    def stored(self) -> dict[Ref, Stored]:
         """A table or column that is missing counts as empty, so views need only what they use."""
-        tables = {}
-        for name in MODEL_TABLES.keys() & self._relations:
+        objects: dict[Ref, Stored] = defaultdict(dict)
+        for name in sorted(MODEL_TABLES.keys() & self._relations):
             result = self._connection.execute(sa.select(sa.text("*")).select_from(sa.table(name)))
             columns = [column.lower() for column in result.keys()]  # noqa: SIM118
-            tables[name] = [dict(zip(columns, row, strict=True)) for row in result]
-        return Rows(dict(sorted(tables.items())))
+            section, owner = OWNERS[name]
+            owner_of: Callable[[Any], Any] = itemgetter(columns.index(owner)) if owner in columns else lambda _: None
+            for owner_name, rows in groupby(map(tuple, result.all()), owner_of):
+                objects[section, owner_name].setdefault(name, (columns, []))[1].extend(rows)
+        return objects
 
     def write(self, documents: dict[Ref, Any]) -> None:
         """A document of None removes its object."""
-        for section, whole in SECTION_TABLES.items():
+        for table in reversed(MODEL_TABLES.values()):
+            section, owner = OWNERS[table.name]
             names = [name for of_section, name in documents if of_section == section]
-            parts = [table.c.entity for table in MODEL_TABLES.values() if "entity" in table.c and whole == "entity"]
-            for column in (*parts, MODEL_TABLES[whole].c.name):
-                for start in range(0, len(names), _NAMES_PER_STATEMENT):
-                    chunk = names[start : start + _NAMES_PER_STATEMENT]
-                    self._connection.execute(sa.delete(column.table).where(column.in_(chunk)))
+            for start in range(0, len(names), _NAMES_PER_STATEMENT):
+                chunk = names[start : start + _NAMES_PER_STATEMENT]
+                self._connection.execute(sa.delete(table).where(table.c[owner].in_(chunk)))
         rows: dict[str, list[Row]] = defaultdict(list)
         for ref, document in documents.items():
             for table_name, row in rows_of(ref, document) if document else ():

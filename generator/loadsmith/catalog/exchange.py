@@ -4,10 +4,12 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from loadsmith.catalog.database import Database, Digests
+from loadsmith.catalog.database import Database
 from loadsmith.catalog.file_writer import write_objects
 from loadsmith.catalog.files import Files
 from loadsmith.catalog.folder import FOLDER
+from loadsmith.catalog.rows import fingerprint_of
+from loadsmith.catalog.side import Digests, Known
 from loadsmith.errors import UsageError, suggest
 from loadsmith.model.problems import InvalidProject, Problem, Ref
 
@@ -17,6 +19,7 @@ _LAST_PUSH = "(last push)"
 _REPLACED = "(replaced by pushes)"
 _ABSENT = "absent"
 _VERSIONS_KEPT = 20
+_WORTH_READING_BACK = 100
 
 
 @dataclass(frozen=True)
@@ -27,9 +30,9 @@ class Change:
 
 
 class Exchange:
-    def __init__(self, files: Files, database: Database, checkout: str) -> None:
+    def __init__(self, files: Files, database: Database, checkout: str, known: Known | None = None) -> None:
         self.files = files
-        self.rows = database.read()
+        self.rows = database.read(known)
         self._database = database
         self._checkout = checkout
         own = database.exchange(checkout)
@@ -67,7 +70,7 @@ class Exchange:
             Problem(message.format(c.ref[1]), c.ref) for c in self.changes if c.side == "both" and c not in settled
         ]
         return [
-            problem.at((self.files if problem.ref in self.files.homes else self.rows).where(problem))
+            problem.at((self.files if problem.ref in self.files.digests else self.rows).where(problem))
             for problem in problems
         ]
 
@@ -84,6 +87,13 @@ class Exchange:
                 self._replaced[ref] = " ".join(versions[-_VERSIONS_KEPT:])
         self._database.record_exchange(_REPLACED, self._replaced)
         return carried
+
+    def know_pushed(self, carried: Collection[Change]) -> None:
+        """Saves the next reading from going through the rows that a large push has just written."""
+        if len(carried) >= _WORTH_READING_BACK:
+            stored = self._database.stored()
+            pushed = (change.ref for change in carried if change.ref in stored)
+            self.rows.known |= {fingerprint_of(stored[ref]): self.files.digests[ref] for ref in pushed}
 
     def pull(self, force: Collection[str] = ()) -> list[Change]:
         """For the objects named in `force`, the metadata DB wins whatever was done in the files."""

@@ -2,6 +2,7 @@
 
 import copy
 from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +24,10 @@ def write_objects(files: Files, documents: dict[Ref, Any]) -> None:
     for ref, home in files.homes.items():
         held[home.file.name].append(ref)
 
-    wanted = {ref: document for ref, document in (files.documents | documents).items() if document is not None}
+    wanted = {ref: document for ref, document in {**files.documents, **documents}.items() if document is not None}
     contents: dict[Path, bytes] = {}
     for path, refs in by_file.items():
-        file = files.files.get(path) or YamlFile(path.relative_to(files.root).as_posix(), b"")
+        file = files.files.get(name := path.relative_to(files.root).as_posix()) or YamlFile(name, b"")
         old = _file_data(held[file.name], files.documents)
         new = _file_data(list(dict.fromkeys([*held[file.name], *refs])), wanted)
         contents[path] = edited(file, old, new) if any(new.values()) or "#" in file.text else b""
@@ -34,7 +35,7 @@ def write_objects(files: Files, documents: dict[Ref, Any]) -> None:
             contents |= _sql_files(files, file.name, ref, wanted.get(ref, {}))
 
     result = Files(files.root, contents)
-    if wrong := [ref[1] for ref in wanted | result.documents if wanted.get(ref) != result.documents.get(ref)]:
+    if wrong := [ref[1] for ref in {**wanted, **result.documents} if wanted.get(ref) != result.documents.get(ref)]:
         raise UsageError(
             f"The pull would leave {', '.join(wrong[:5])} other than meant, as objects share a YAML anchor or a "
             "sql_file. Nothing was written. Give each its own, or make the edit in the files by hand."
@@ -51,7 +52,7 @@ def _new_home(ref: Ref) -> str:
     return f"{FOLDER}/{name.replace('.', '/') if section == 'entities' else f'{section}/{name}'}.yaml"
 
 
-def _file_data(refs: list[Ref], documents: dict[Ref, Any]) -> dict[str, list[Any]]:
+def _file_data(refs: list[Ref], documents: Mapping[Ref, Any]) -> dict[str, list[Any]]:
     data: dict[str, list[Any]] = {section: [] for section, _ in refs}
     for ref in refs:
         if ref in documents:

@@ -2,13 +2,15 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from loadsmith.catalog.folder import FOLDER, YAML_SUFFIXES, model_files
-from loadsmith.catalog.side import Side
+from loadsmith.catalog.folder import FOLDER, YAML_SUFFIXES, content_of, model_files
+from loadsmith.catalog.side import Known, Side, fingerprint
 from loadsmith.catalog.yaml_tree import YamlFile
 from loadsmith.errors import nearest, suggest
 from loadsmith.model.definitions import SECTIONS
@@ -22,24 +24,52 @@ class Home:
 
 
 class Files(Side):
-    def __init__(self, root: Path, edited: dict[Path, bytes] | None = None) -> None:
+    def __init__(self, root: Path, edited: dict[Path, bytes] | None = None, known: Known | None = None) -> None:
         """`edited` gives contents to read in place of those on disk."""
         super().__init__()
         self.root = root
-        self.homes: dict[Ref, Home] = {}
+        self.homes: dict[Ref, Home] = {}  # like `files`, only of what has been read
+        self.files: dict[str, YamlFile] = {}
         self._edited = edited or {}
         self._sql_files: dict[tuple[Ref, Trail], str] = {}
-        paths = {*model_files(root, YAML_SUFFIXES), *(path for path in self._edited if path.suffix in YAML_SUFFIXES)}
-        self.files = {
-            path: YamlFile(path.relative_to(root).as_posix(), self._edited[path])
-            if path in self._edited
-            else YamlFile.read(path, root)
-            for path in sorted(paths)
+        # By a YAML file's name and a sql_file as it is written there.
+        self._sql_contents: dict[str, dict[str, bytes | None]] = defaultdict(dict)
+        given = {
+            path.relative_to(root).as_posix(): c for path, c in self._edited.items() if path.suffix in YAML_SUFFIXES
         }
-        for file in self.files.values():
-            self.problems += file.problems
-            for section, trail, data in self._items(file):
-                self._add_item(section, Home(file, trail), data)
+        for name in dict.fromkeys((*model_files(root, YAML_SUFFIXES), *given)):
+            self._add_file(name, given[name] if name in given else content_of(root, name), known or {})
+
+    def _add_file(self, name: str, content: bytes, known: Known) -> None:
+        key = fingerprint(name.encode(errors="surrogateescape") + content)
+        digests, sql_files = known.get(key, ({}, {}))
+        if digests and self.digests.keys().isdisjoint(digests) and self._sql_fingerprints(name, sql_files) == sql_files:
+            self.add_unread(digests, lambda: self._read_file(name, content))
+            self.known[key] = known[key]
+            return
+        count = len(self.problems)
+        refs = self._read_file(name, content)
+        if len(self.problems) == count:
+            sql_files = self._sql_fingerprints(name, self._sql_contents[name])
+            self.known[key] = ({ref: self.digests[ref] for ref in refs}, sql_files)
+
+    def _read_file(self, name: str, content: bytes) -> list[Ref]:
+        self.files[name] = file = YamlFile(name, content)
+        self.problems += file.problems
+        added = (self._add_item(section, Home(file, trail), data) for section, trail, data in self._items(file))
+        return list(filter(None, added))
+
+    def _sql_fingerprints(self, yaml_name: str, sql_files: Iterable[str]) -> dict[str, bytes | None]:
+        contents = {written: self._sql_content(yaml_name, written) for written in sql_files}
+        return {written: content and fingerprint(content) for written, content in contents.items()}
+
+    def _sql_content(self, yaml_name: str, written: str) -> bytes | None:
+        if written not in (contents := self._sql_contents[yaml_name]):
+            contents[written] = None
+            if path := self.sql_path(yaml_name, written):
+                with suppress(OSError):
+                    contents[written] = self._edited[path] if path in self._edited else path.read_bytes()
+        return contents[written]
 
     @property
     def perhaps_defined(self) -> set[Ref]:
@@ -50,6 +80,7 @@ class Files(Side):
 
     def where(self, problem: Problem) -> str:
         assert problem.ref is not None
+        self.read(problem.ref)
         if problem.sql_line and (sql_file := self._sql_files.get((problem.ref, problem.trail))):
             return f"{sql_file}:{problem.sql_line}"
         home = self.homes[problem.ref]
@@ -81,41 +112,42 @@ class Files(Side):
             elif section:
                 yield from ((section, (key, position), data) for position, data in enumerate(items or []))
 
-    def _add_item(self, section: str, home: Home, data: Any) -> None:
+    def _add_item(self, section: str, home: Home, data: Any) -> Ref | None:
         name = data.get("name" if "name" in data else nearest("name", data)) if isinstance(data, dict) else None
         if not isinstance(name, str):
             self._complain(home.file, home.trail, "The object has no name. Start it with `- name: <name>`.")
-            return
+            return None
         ref = (section, name)
-        if first := self.homes.get(ref):
+        if first := self.homes.get(self.read(ref)):
             self._complain(
                 home.file, home.trail, f"{name} is defined at {first.file.where(first.trail)} too. Keep one."
             )
-            return
+            return None
         self.homes[ref] = home
         are_read = [self._read_sql_file(ref, trail, holder) for trail, holder in sql_holders(data)]
         if all(are_read):
             self.add(ref, data)
         else:
-            self.unreadable[ref] = data
+            self.add_unreadable(ref, data)
+        return ref
 
     def _read_sql_file(self, ref: Ref, trail: Trail, holder: dict[str, Any]) -> bool:
         written, trail = holder["sql_file"], (*trail, "sql_file")
-        path = self.sql_path(self.homes[ref].file.name, written)
+        yaml_name = self.homes[ref].file.name
+        path, content = self.sql_path(yaml_name, written), self._sql_content(yaml_name, written)
         message = f"{written} is not a .sql file under {FOLDER}/. Move it there."
         if holder.get("sql"):
             message = "sql and sql_file are both given. Keep one."
-        elif path:
+        elif path and content is None:
+            known = [name.rpartition("/")[2] for name in model_files(self.root, (".sql",))]
+            message = f"There is no file {written} beside this one. {suggest(path.name, known)}"
+        elif path and content is not None:
             try:
-                content = self._edited[path] if path in self._edited else path.read_bytes()
                 holder["sql"] = content.decode("utf-8-sig").replace("\r\n", "\n")
                 self._sql_files[ref, trail] = path.relative_to(self.root).as_posix()
                 return True
             except UnicodeDecodeError:
                 message = f"{written} is not UTF-8 text. Save it as UTF-8."
-            except OSError:
-                known = [each.name for each in model_files(self.root, (".sql",))]
-                message = f"There is no file {written} beside this one. {suggest(path.name, known)}"
         problem = Problem(message, ref, trail)
         self.problems.append(problem.at(self.where(problem)))
         return False

@@ -2,17 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
-from loadsmith.catalog.schema import MODEL_TABLES
-from loadsmith.catalog.side import Side
+from loadsmith.catalog.schema import MODEL_TABLES, SECTION_TABLES
+from loadsmith.catalog.side import Known, Side, fingerprint
 from loadsmith.errors import suggest
-from loadsmith.model.definitions import AS_ROLE, TEST_KINDS
+from loadsmith.model.definitions import AS_ROLE, TEST_KINDS, Job, keys_of
 from loadsmith.model.problems import Problem, Ref
 
 Row = dict[str, Any]
+# An object's rows by their table, with that table's columns.
+Stored = dict[str, tuple[list[str], list[tuple[Any, ...]]]]
 
-SECTION_TABLES = {"sources": "source", "subject_areas": "subject_area", "entities": "entity"}
+_JOB_DEPENDENCIES = ("reads", "writes", "depends_on")
+_ONE_TEXT = 0  # as the position of a job's setting that is no list
 WHOLE_ENTITY = 0  # as a dependency's load_position
 # Columns whose key in the files is a reserved word, or would mislead, in SQL.
 _FILE_KEYS = {
@@ -39,8 +43,27 @@ def _data(table: str, row: Row) -> dict[str, Any]:
 
 def rows_of(ref: Ref, document: dict[str, Any]) -> Iterator[tuple[str, Row]]:
     """Each row with its table's name."""
-    section, entity = ref
+    section, name = ref
     yield _row(SECTION_TABLES[section], document)
+    yield from (_job_rows if section == "jobs" else _entity_rows)(name, document)
+
+
+def fingerprint_of(stored: Stored) -> bytes:
+    return fingerprint(repr(stored).encode())
+
+
+def _job_rows(job: str, document: dict[str, Any]) -> Iterator[tuple[str, Row]]:
+    for kind in _JOB_DEPENDENCIES:
+        yield from (("job_dependency", {"job": job, "kind": kind, "name": name}) for name in document.get(kind, ()))
+    for setting in (key for key in document if key not in keys_of(Job)):
+        value = document[setting]
+        texts = [value] if isinstance(value, str) else value
+        pairs = texts.items() if isinstance(texts, dict) else ((None, text) for text in texts)
+        for position, (name, text) in enumerate(pairs, _ONE_TEXT if isinstance(value, str) else 1):
+            yield "job_setting", {"job": job, "setting": setting, "position": position, "name": name, "value": text}
+
+
+def _entity_rows(entity: str, document: dict[str, Any]) -> Iterator[tuple[str, Row]]:
     for position, (name, attribute) in enumerate(document.get("columns", {}).items(), 1):
         yield _row("attribute", attribute, entity=entity, name=name, position=position)
     incremental = document.get("extract", {}).get("incremental", {})
@@ -100,23 +123,54 @@ def place_of(table: str, row: Row) -> str:
 class Rows(Side):
     """The model as the metadata DB has it."""
 
-    def __init__(self, tables: Mapping[str, list[Row]]) -> None:
+    def __init__(self, objects: Mapping[Ref, Stored], known: Known) -> None:
         super().__init__()
-        self._parts: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
-        distinct = {table: list(self._distinct(table, rows)) for table, rows in tables.items()}
-        wholes = {section: distinct.pop(table, []) for section, table in SECTION_TABLES.items()}
-        entities = {row["name"] for row in wholes["entities"]}
-        for table, rows in distinct.items():
-            for row in rows:
-                if row["entity"] in entities:
-                    self._parts[row["entity"]][table].append(row)
-                else:
-                    mend = suggest(row["entity"], entities)
-                    self._complain(table, row, f"No entity is named {row['entity']}. {mend} Or delete the row.")
-        for section, rows in wholes.items():
-            for row in rows:
-                parts = self._entity(row["name"]) if section == "entities" else {}
-                self.add((section, row["name"]), _data(SECTION_TABLES[section], row) | parts)
+        self._stored = objects
+        self._parts: dict[Ref, dict[str, list[Row]]] = {}
+        for ref, stored in objects.items():
+            if digest := known.get(key := fingerprint_of(stored)):
+                self.add_unread({ref: digest}, partial(self._read_object, ref))
+                self.known[key] = digest
+                continue
+            count = len(self.problems)
+            self._read_object(ref)
+            if len(self.problems) == count:
+                self.known[key] = self.digests[ref]
+
+    def _read_object(self, ref: Ref) -> None:
+        section, name = ref
+        parts = self._parts[ref] = defaultdict(list)
+        for table, (columns, rows) in self._stored[ref].items():
+            parts[table] = list(self._distinct(table, [dict(zip(columns, row, strict=True)) for row in rows]))
+        whole = SECTION_TABLES[section]
+        for row in parts[whole]:
+            more = self._entity(parts) if section == "entities" else self._job(parts) if section == "jobs" else {}
+            self.add(ref, more | _data(whole, row))
+        if not parts[whole] and name is not None:
+            names = (other[1] for other, stored in self._stored.items() if whole in stored and other[1] is not None)
+            message = f"No {whole} is named {name}. {suggest(name, names)} Or delete the row."
+            for table, row in ((table, row) for table, rows in parts.items() for row in rows):
+                self._complain(table, row, message)
+
+    def _job(self, parts: dict[str, list[Row]]) -> dict[str, Any]:
+        by_setting = defaultdict(list)
+        for row in parts["job_setting"]:
+            by_setting[row["setting"]].append(row)
+        data: dict[str, Any] = {}
+        for setting, rows in by_setting.items():
+            values = [(row.get("value") or "").replace("\r\n", "\n") for row in rows]
+            if setting in keys_of(Job):
+                self._complain("job_setting", rows[0], f"{setting} is no setting of a kind. Delete the row.")
+            elif any(row.get("name") for row in rows):
+                data[setting] = {row.get("name"): value for row, value in zip(rows, values, strict=True)}
+            else:
+                data[setting] = values[0] if [row["position"] for row in rows] == [_ONE_TEXT] else values
+        for row in parts["job_dependency"]:
+            if row["kind"] in _JOB_DEPENDENCIES:
+                data.setdefault(row["kind"], []).append(row["name"])
+            else:
+                self._complain("job_dependency", row, f"The kind is one of {', '.join(_JOB_DEPENDENCIES)}. Mend it.")
+        return data
 
     def _complain(self, table: str, row: Row, message: str) -> None:
         self.problems.append(Problem(message, where=place_of(table, row)))
@@ -134,8 +188,7 @@ class Rows(Side):
                 seen.add(values)
                 yield row
 
-    def _entity(self, name: str) -> dict[str, Any]:
-        parts = self._parts[name]
+    def _entity(self, parts: dict[str, list[Row]]) -> dict[str, Any]:
         data: dict[str, Any] = {
             "columns": {
                 row["name"]: {key: row.get(key) for key in ("type", "description", "renamed_from", "track")}
@@ -181,7 +234,7 @@ class Rows(Side):
     def where(self, problem: Problem) -> str:
         assert problem.ref is not None
         section, name = problem.ref
-        parts, of_entity = self._parts[name], {"entity": name}
+        parts, of_entity = self._parts[self.read(problem.ref)], {"entity": name}
         match problem.trail if section == "entities" else ():
             case ("columns", column, *_):
                 return place_of("attribute", of_entity | {"name": column})
@@ -199,4 +252,6 @@ class Rows(Side):
                 return place_of("load", parts["load"][place])
             case ("tests", int(place), *_):
                 return place_of("data_test", parts["data_test"][place])
+        for row in (row for row in parts["job_setting"] if problem.trail[:1] == (row["setting"],)):
+            return place_of("job_setting", row)
         return place_of(SECTION_TABLES[section], {"name": name})

@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Boolean, Column, ForeignKeyConstraint, Integer, MetaData, String, Table, Text
 
-REVISION = "0002"
+REVISION = "0003"
 VERSION_TABLE = "loadsmith_version"
 NAME = String(200)
 
@@ -36,14 +36,17 @@ Table(
     *_texts("connection", "schedule", "timezone", "owner", "description"),
     Column("max_parallel", Integer),
     Column("retries", Integer),
+    *_texts("timeout"),
 )
-Table("subject_area", metadata, _key("name"), *_texts("cutoff", "timezone", "deadline", "owner", "description"))
+Table(
+    "subject_area", metadata, _key("name"), *_texts("cutoff", "timezone", "deadline", "owner", "description", "timeout")
+)
 Table(
     "entity",
     metadata,
     _key("name"),
     *_texts("pattern", "source", "subject_area", "table_name", "order_by", "owner", "description", "renamed_from"),
-    *_texts("changed_at", "deleted_when", "partition_by", "parent"),
+    *_texts("changed_at", "deleted_when", "partition_by", "parent", "timeout"),
 )
 _part_of_entity(
     "attribute",
@@ -87,8 +90,33 @@ for _name, _detail in (("data_test_attribute", "refers_to"), ("accepted_value", 
         *_texts("attribute", _detail),
         _tied_to("data_test", entity="entity", test_position="position"),
     )
+Table(
+    "job",
+    metadata,
+    _key("name"),
+    *_texts("kind", "source", "subject_area", "connection", "timeout", "owner", "description"),
+    Column("retries", Integer),
+)
+Table(
+    "job_setting",
+    metadata,
+    _key("job"),
+    _key("setting"),
+    _key("position", Integer),
+    *_texts("name", "value"),
+    _tied_to("job", job="name"),
+)
+Table("job_dependency", metadata, _key("job"), _key("kind"), _key("name"), _tied_to("job", job="name"))
 
 MODEL_TABLES = dict(metadata.tables)
+SECTION_TABLES = {"sources": "source", "subject_areas": "subject_area", "entities": "entity", "jobs": "job"}
+# For each table: the section of the object that a row belongs to, and the column that names that object.
+OWNERS = {
+    name: (section, "name" if name == whole else whole)
+    for section, whole in SECTION_TABLES.items()
+    for name, table in MODEL_TABLES.items()
+    if name == whole or (whole in table.c and table.c[whole].primary_key)
+}
 
 # Each object's digest at the last exchange with a checkout's files, as JSON.
 EXCHANGE = Table("exchange", metadata, _key("checkout"), *_texts("digests"))

@@ -14,7 +14,9 @@ from loadsmith.model.problems import Problem, Ref, Trail
 Kind = TypeVar("Kind", bound=BaseModel)
 
 # Stand-ins for faulty values on which no other check depends, so that the rest is checked in the same run.
-_STAND_INS = {"schedule": "@daily"} | dict.fromkeys(("cutoff", "timezone", "deadline", "retries", "max_parallel"))
+_STAND_INS = {"schedule": "@daily"} | dict.fromkeys(
+    ("cutoff", "timezone", "deadline", "retries", "max_parallel", "timeout")
+)
 _EXAMPLES = {
     "row_count": "{min: 1, max: 1000}",
     "references": "{customer_id: dw.customer}",

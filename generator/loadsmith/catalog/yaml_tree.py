@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 import yaml
 
+from loadsmith.catalog.folder import MAX_FILE_BYTES, content_of
 from loadsmith.model.problems import Problem, Trail
 
-MAX_FILE_BYTES = 64 * 1024 * 1024
 MAX_DEPTH = 40
 # Aliases can make a small file stand for a huge one.
 MAX_VALUES = 5_000_000
@@ -55,6 +55,8 @@ class YamlFile:
         self.data: Any = None
         self.is_readable = False
         try:
+            if len(content) > MAX_FILE_BYTES:
+                raise _Refused(1, f"The file is larger than {MAX_FILE_BYTES >> 20} MB. Split it.")
             self.text = content.decode("utf-8-sig").replace("\r\n", "\n")
             self.root = _compose(self.text)
         except UnicodeDecodeError as error:
@@ -70,12 +72,7 @@ class YamlFile:
     @classmethod
     def read(cls, path: Path, root: Path) -> "YamlFile":
         name = path.relative_to(root).as_posix()
-        if path.stat().st_size <= MAX_FILE_BYTES:
-            return cls(name, path.read_bytes())
-        file = cls(name, b"")
-        file.is_readable = False
-        file._complain(1, f"The file is larger than {MAX_FILE_BYTES >> 20} MB. Split it.")
-        return file
+        return cls(name, content_of(root, name))
 
     def find(self, trail: Trail) -> tuple[int, Node | None]:
         """The line of the last part of the trail that the file has, and the node if it has them all."""

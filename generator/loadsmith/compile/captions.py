@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from loadsmith.compile.loads import ReadLoad
-from loadsmith.model.definitions import Entity, Load
+from loadsmith.model.definitions import Entity
 from loadsmith.warehouses.duckdb.dialect import DuckDbDialect
 
 
@@ -12,13 +12,9 @@ class Caption(NamedTuple):
     sql: str
 
 
-def caption_of(entity: Entity, read: ReadLoad | None) -> Caption:
-    outputs = [output.name for output in read.outputs.values()] if read else []
-    return Caption(entity.description or "", _modelers_sql(entity, read.load if read else None, outputs))
-
-
-def _modelers_sql(entity: Entity, load: Load | None, outputs: list[str]) -> str:
+def modelers_sql(entity: Entity, read: ReadLoad | None) -> str:
     """What the load reads, in logical names. The statements that a run executes are in its task's log."""
+    load, outputs = (read.load, [output.name for output in read.outputs.values()]) if read else (None, [])
     written = load or entity.extract
     if written and written.sql:
         return written.sql.strip()

@@ -30,26 +30,43 @@ _NEEDED_KEYS = {
 }
 
 
-def check_definitions(model: Model) -> list[Problem]:
-    problems: list[Problem] = []
+def claims_of(entity: Entity) -> dict[str, str]:
+    names = {entity.name: "name", f"table {entity.layer}.{entity.table_name}": "table"}
+    names |= {current_view_name(name): key for name, key in names.items() if entity.pattern == "satellite"}
+    return {name.lower(): key for name, key in names.items()}
+
+
+def check_claims(claims: Mapping[str, Mapping[str, str]], problems: list[Problem]) -> None:
     taken: dict[str, str] = {}
-    by_folded = {name.lower(): name for name in model.entities}
-    for entity in model.entities.values():
-        findings = Findings(problems, entity.ref)
-        names = {entity.name: "name", f"table {entity.layer}.{entity.table_name}": "table"}
-        names |= {current_view_name(name): trail for name, trail in names.items() if entity.pattern == "satellite"}
-        for name, trail in names.items():
-            if (other := taken.setdefault(name.lower(), entity.name)) != entity.name:
-                findings.error(f"It would share its name or table with {other}. Rename one.", trail)
+    for entity, names in claims.items():
+        for name, key in names.items():
+            if (other := taken.setdefault(name, entity)) != entity:
+                message = f"It would share its name or table with {other}. Rename one."
+                Findings(problems, ("entities", entity)).error(message, key)
                 break
-        _check_renames(entity, model, findings)
-        _check_pattern_keys(entity, findings)
-        _check_parents(entity, model, by_folded, findings)
-        if entity.layer == "stage" and not entity.loads:
-            _check_stage(entity, model, findings)
-        else:
-            _check_loaded(entity, model, findings)
-    return problems
+
+
+def check_entity(entity: Entity, model: Model, entities: Mapping[str, str], is_jobs: bool, findings: Findings) -> None:
+    """`is_jobs` tells that a job fills its table."""
+    _check_renames(entity, model, findings)
+    _check_pattern_keys(entity, findings)
+    _check_parents(entity, model, entities, findings)
+    if is_jobs:
+        _check_filled_by_job(entity, findings)
+    elif entity.layer == "stage" and not entity.loads:
+        _check_stage(entity, model, findings)
+    else:
+        _check_loaded(entity, model, findings)
+
+
+def _check_filled_by_job(entity: Entity, findings: Findings) -> None:
+    if not entity.columns or not all(each.type for each in entity.columns.values()):
+        findings.error("A job fills its table, so only you know its columns. List them with their types.", "columns")
+    for key in ("source", "subject_area", "pattern", "order_by", "depends_on", "tests", "timeout", "renamed_from"):
+        if getattr(entity, key):
+            findings.error(
+                f"It has no extract or loads, as a job fills its table, so it takes no {key}. Remove it.", key
+            )
 
 
 def _check_renames(entity: Entity, model: Model, findings: Findings) -> None:
@@ -85,9 +102,10 @@ def _check_parents(entity: Entity, model: Model, entities: Mapping[str, str], fi
     for position, written in enumerate(parents(entity)):
         trail = ("parent",) if entity.pattern == "satellite" else ("hubs", position)
         if not (name := entities.get(written.lower())):
-            if ("entities", written) not in model.unreadable:
-                findings.error(unknown_entity(written.lower(), entities), *trail)
-        elif model.entities[name].pattern not in allowed:
+            findings.error(unknown_entity(written.lower(), entities), *trail)
+        elif ("entities", name) in model.unreadable:
+            continue
+        elif name not in model.entities or model.entities[name].pattern not in allowed:
             findings.error(f"{name} is not a {' or a '.join(allowed)}. Name one.", *trail)
 
 
@@ -95,7 +113,7 @@ def _origins(extract: Extract) -> int:
     return sum(map(bool, (extract.table, extract.sql or extract.sql_file, extract.file)))
 
 
-def _check_name(section: str, name: str | None, model: Model, findings: Findings) -> None:
+def check_name(section: str, name: str | None, model: Model, findings: Findings) -> None:
     known, key = (model.sources, "source") if section == "sources" else (model.areas, "subject_area")
     if name and name not in known and (section, name) not in model.unreadable:
         mend = suggest(name, known) if known else f"Define it under {section}."
@@ -103,7 +121,7 @@ def _check_name(section: str, name: str | None, model: Model, findings: Findings
 
 
 def _check_stage(entity: Entity, model: Model, findings: Findings) -> None:
-    _check_name("sources", entity.source, model, findings)
+    check_name("sources", entity.source, model, findings)
     if not entity.source:
         findings.error("A stage entity needs a source. Add source: <name>.")
     if not entity.columns:
@@ -134,12 +152,12 @@ def _check_stage(entity: Entity, model: Model, findings: Findings) -> None:
 
 
 def _check_loaded(entity: Entity, model: Model, findings: Findings) -> None:
-    _check_name("subject_areas", entity.subject_area, model, findings)
+    check_name("subject_areas", entity.subject_area, model, findings)
     for name in ("source", "extract"):
         if getattr(entity, name):
             findings.error(f"Only a stage entity without loads takes {name}. Remove it, and use loads.", name)
     if not entity.loads:
-        findings.error("Nothing loads it. Add loads, each with from, sql or sql_file.")
+        findings.error("Nothing loads it. Add loads, each with from, sql or sql_file, or a job that writes it.")
     if entity.pattern == "view" and (len(entity.loads) > 1 or entity.key):
         findings.error("A view has one load and no key. Use the pattern replace, or a unique test.", "pattern")
     has_columns = entity.columns or (entity.pattern == "link" and not entity.key)
@@ -147,7 +165,7 @@ def _check_loaded(entity: Entity, model: Model, findings: Findings) -> None:
         findings.error("An entity with several loads needs its columns and their types. List them.", "columns")
     for position, load in enumerate(entity.loads):
         within = findings.within("loads", position)
-        _check_name("subject_areas", load.subject_area, model, within)
+        check_name("subject_areas", load.subject_area, model, within)
         if bool(load.from_) == (load.sql is not None):
             within.error("A load needs exactly one of from, sql and sql_file.")
         for name in ("map", "where"):

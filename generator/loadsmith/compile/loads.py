@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from sqlglot import exp
 
+from loadsmith.bundle.graph import JOB
 from loadsmith.bundle.plan import BATCH, FROM_FILE, IS_END, KEYED_PATTERNS, STARTS_AT, VAULT_PATTERNS
 from loadsmith.compile.queries import (
     Output,
@@ -83,10 +84,11 @@ def read_loads(entity: Entity, findings: Findings, dialect: str, entities: Mappi
 
 
 def _depends_on(names: tuple[str, ...], findings: Findings, entities: Mapping[str, str]) -> list[str]:
-    for name in names:
-        if name.lower() not in entities:
-            findings.error(unknown_entity(name, entities), "depends_on")
-    return [entities[name.lower()] for name in names if name.lower() in entities]
+    """Jobs are passed on as they are written, for linking to check."""
+    known = {name: name if name.startswith(JOB) else entities.get(name.lower()) for name in names}
+    for name in (name for name, found in known.items() if not found):
+        findings.error(unknown_entity(name, entities), "depends_on")
+    return list(filter(None, known.values()))
 
 
 def _name(loads: list[ReadLoad]) -> None:

@@ -1,8 +1,8 @@
 """The model's objects. Only their shape is checked here; `compile` checks what they mean."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, Literal, Self
 
@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pydantic.fields import FieldInfo
 
 from loadsmith.model.durations import parse_duration
+from loadsmith.model.lazy import Lazy
 from loadsmith.model.problems import Ref
 from loadsmith.model.schedule import check_zone, normal_cron
 
@@ -73,6 +74,24 @@ def _as_hub(text: str) -> str:
     return AS_ROLE.join(filter(None, match.groups()))
 
 
+def _check_timeout(length: str) -> None:
+    if not parse_duration(length):
+        raise ValueError("Nothing ends in no time. Give a longer timeout, such as 2h.")
+
+
+def _as_setting(value: object) -> object:
+    """A text, a list of texts or a mapping of them."""
+    if isinstance(value, dict):
+        value = {name: "" if each is None else each for name, each in value.items()}
+    for text in [*value, *value.values()] if isinstance(value, dict) else value if isinstance(value, list) else [value]:
+        if not isinstance(text, str):
+            raise ValueError("The value must be a text, a list of texts or a mapping of them. Quote each text.")
+        _check_text(text)
+    if isinstance(value, dict) and "" in value:
+        raise ValueError("A name in the mapping is empty. Give it one.")
+    return value
+
+
 def _sorted(value: object) -> object:
     return dict(sorted(value.items())) if isinstance(value, dict) else value
 
@@ -90,6 +109,8 @@ NameSet = Annotated[Names, AfterValidator(lambda names: tuple(sorted(set(names))
 Cron = Annotated[str, _checked_by(normal_cron)]
 Zone = Annotated[str, _checked_by(check_zone)]
 Duration = Annotated[str, _checked_by(parse_duration)]
+Timeout = Annotated[str, _checked_by(_check_timeout)]
+Retries = Annotated[int, Field(ge=0, le=100)]
 Pattern = Annotated[
     Literal["replace", "view", "append", "merge", "history", "hub", "link", "satellite", "partition"],
     ANY_CASE,
@@ -125,7 +146,8 @@ class Source(Definition):
     owner: Text | None = None
     description: Text | None = None
     max_parallel: int | None = Field(default=None, ge=1, le=10_000)
-    retries: int | None = Field(default=None, ge=0, le=100)
+    retries: Retries | None = None
+    timeout: Timeout | None = None
 
 
 class SubjectArea(Definition):
@@ -135,6 +157,7 @@ class SubjectArea(Definition):
     deadline: Duration | None = None
     owner: Text | None = None
     description: Text | None = None
+    timeout: Timeout | None = None
 
 
 class Incremental(Definition):
@@ -231,6 +254,7 @@ class Entity(Definition):
     loads: Annotated[tuple[Load, ...], BeforeValidator(_as_list)] = ()
     depends_on: NameSet = ()
     tests: Annotated[tuple[DataTest, ...], BeforeValidator(_as_list)] = ()
+    timeout: Timeout | None = None
 
     @model_validator(mode="after")
     def _has_its_key_in_one_place(self) -> Self:
@@ -266,27 +290,65 @@ class Entity(Definition):
         return ("entities", self.name)
 
 
-SECTIONS: dict[str, type[Source | SubjectArea | Entity]] = {
+class Job(Definition):
+    """Its other keys are its kind's, which `compile` checks."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Annotated[Any, AfterValidator(_as_setting)]]
+
+    name: Name
+    kind: Annotated[Name, ANY_CASE]
+    description: Text | None = None
+    owner: Text | None = None
+    source: Text | None = None
+    subject_area: Text | None = None
+    connection: Name | None = None
+    reads: NameSet = ()
+    writes: NameSet = ()
+    depends_on: NameSet = ()
+    timeout: Timeout | None = None
+    retries: Retries | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _in_one_order(cls, data: object) -> object:
+        if not isinstance(data, dict):
+            return data
+        return _sorted({key: value for key, value in data.items() if value not in (None, "", [], {})})
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return dict(self.__pydantic_extra__)
+
+    @property
+    def ref(self) -> Ref:
+        return ("jobs", self.name)
+
+
+SECTIONS: dict[str, type[Source | SubjectArea | Entity | Job]] = {
     "sources": Source,
     "subject_areas": SubjectArea,
     "entities": Entity,
+    "jobs": Job,
 }
 
 
 @dataclass(frozen=True)
 class Model:
-    sources: dict[str, Source]
-    areas: dict[str, SubjectArea]
-    entities: dict[str, Entity]
+    sources: Mapping[str, Source]
+    areas: Mapping[str, SubjectArea]
+    entities: Mapping[str, Entity]
+    jobs: Mapping[str, Job]
+    digests: Mapping[Ref, str]  # each changes when its object does
     # Objects too malformed to read. Naming one is no further mistake.
-    unreadable: frozenset[Ref] = field(default_factory=frozenset)
+    unreadable: frozenset[Ref]
 
     @classmethod
-    def of(cls, objects: dict[Ref, Definition], unreadable: frozenset[Ref]) -> "Model":
-        ordered = [objects[ref] for ref in sorted(objects)]
-        return cls(
-            {each.name: each for each in ordered if isinstance(each, Source)},
-            {each.name: each for each in ordered if isinstance(each, SubjectArea)},
-            {each.name: each for each in ordered if isinstance(each, Entity)},
-            unreadable,
-        )
+    def of(cls, objects: Mapping[Ref, Definition], digests: Mapping[Ref, str], unreadable: frozenset[Ref]) -> "Model":
+        """An object is taken only when it is asked for, as that may mean reading its file."""
+
+        def section(wanted: str) -> Mapping[str, Any]:
+            return Lazy(sorted(name for kind, name in objects if kind == wanted), lambda name: objects[wanted, name])
+
+        sources, areas, entities, jobs = map(section, SECTIONS)
+        return cls(sources, areas, entities, jobs, digests, unreadable)

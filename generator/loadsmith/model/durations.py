@@ -2,6 +2,7 @@
 
 import re
 from datetime import timedelta
+from functools import cache
 
 _SECONDS = {
     name: seconds
@@ -17,6 +18,7 @@ _SECONDS = {
 _PART = r"(\d{1,5}) ?([a-z]+) ?"
 
 
+@cache
 def parse_duration(text: str) -> timedelta:
     """Raises ValueError with the mend."""
     spelling = text.strip().lower()

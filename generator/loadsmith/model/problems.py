@@ -39,16 +39,16 @@ class Findings:
     def __init__(self, problems: list[Problem], ref: Ref, trail: Trail = ()) -> None:
         self._problems = problems
         self._ref = ref
-        self._trail = trail
+        self.trail = trail
 
     def within(self, *trail: str | int) -> "Findings":
-        return Findings(self._problems, self._ref, (*self._trail, *trail))
+        return Findings(self._problems, self._ref, (*self.trail, *trail))
 
     def error(self, message: str, *trail: str | int, sql_line: int | None = None) -> None:
-        self._problems.append(Problem(message, self._ref, (*self._trail, *trail), sql_line))
+        self._problems.append(Problem(message, self._ref, (*self.trail, *trail), sql_line))
 
     def warn(self, message: str, *trail: str | int) -> None:
-        self._problems.append(Problem(message, self._ref, (*self._trail, *trail), is_warning=True))
+        self._problems.append(Problem(message, self._ref, (*self.trail, *trail), is_warning=True))
 
 
 class InvalidProject(UsageError):

@@ -3,55 +3,77 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 from loadsmith.bundle import files as layout
 from loadsmith.catalog.exchange import Exchange
 from loadsmith.catalog.files import Files
-from loadsmith.catalog.side import Side
-from loadsmith.compile.captions import caption_of
+from loadsmith.catalog.rows import Rows
+from loadsmith.catalog.side import Known, Side
 from loadsmith.compile.compiler import Compiled, compile_model
 from loadsmith.compile.connections import check_connections
 from loadsmith.compile.dags import dag_files, pools
+from loadsmith.compile.target import Target
 from loadsmith.compile.templates import Templates
+from loadsmith.compile.units import Unit
 from loadsmith.model.definitions import Model
+from loadsmith.model.lazy import Lazy
 from loadsmith.model.problems import InvalidProject, Problem, Ref, errors_in
+from loadsmith.project.cache import Cache, Kept, database_state
 from loadsmith.project.metadata import exchange, read_rows
 from loadsmith.project.settings import Project
+
+_NOTHING = Kept()
 
 
 @dataclass(frozen=True)
 class Build:
     model: Model
     compiled: Compiled
-    templates: Templates
+    target: Target
     problems: list[Problem]  # each with its place
+    earlier: Kept
 
+    @cached_property
     def bundle_files(self) -> dict[str, bytes]:
-        assert self.compiled.graph is not None
-        contents = {
-            layout.plan_file(dialect, load): plan.to_json()
-            for dialect, plans in self.compiled.plans.items()
-            for load, plan in plans.items()
-        } | {layout.GRAPH_FILE: self.compiled.graph.to_json()}
-        needed_pools = json.dumps(pools(self.model, self.compiled.graph.project), indent=2).encode()
-        return {name: layout.encode(data).encode() for name, data in contents.items()} | {
-            layout.POOLS_FILE: needed_pools
-        }
-
-    def dag_files(self, project: Project) -> dict[str, bytes]:
         graph = self.compiled.graph
         assert graph is not None
-        entities, reads = self.model.entities, self.compiled.loads
-        captions = {load: caption_of(entities[node.entity], reads.get(load)) for load, node in graph.loads.items()}
-        texts = dag_files(self.model, graph, captions, self.templates, has_alerts=project.has_alerts)
+        files = {
+            layout.GRAPH_FILE: layout.encode(graph.to_json()).encode(),
+            layout.POOLS_FILE: json.dumps(pools(self.model, graph.project), indent=2).encode(),
+        }
+        for dialect, plans in self.compiled.plans.items():
+            for load in graph.loads:
+                name = layout.plan_file(dialect, load)
+                files[name] = (
+                    layout.encode(plans[load].to_json()).encode() if load in plans else self.earlier.files[name]
+                )
+        return files
+
+    def dag_files(self, project: Project) -> dict[str, bytes]:
+        graph, captions = self.compiled.graph, self.compiled.captions
+        assert graph is not None
+        texts = dag_files(self.model, graph, captions, self.target.templates, has_alerts=project.has_alerts)
         return {name: text.encode() for name, text in texts.items()}
+
+    def checked(self) -> "Build":
+        if errors_in(self.problems):
+            raise InvalidProject(self.problems)
+        return self
+
+    def keep(self, store: Cache, known: Known, version: bytes = b"") -> None:
+        if not errors_in(self.problems):
+            store.keep(
+                Kept(version, self.bundle_files, known, [unit.packed() for unit in self.compiled.units.values()])
+            )
 
 
 def validate(project: Project) -> Build:
-    with exchange(project, writing=project.has_embedded_db) as pending:
+    store = Cache(project)
+    with exchange(project, writing=project.has_embedded_db, known=store.kept.known) as pending:
         is_pushed = project.has_embedded_db and _push(pending)
-    result = _compile_pending(project, pending)
+    result = _compile_pending(project, pending, store.kept)
+    result.keep(store, pending.files.known | pending.rows.known)
     result.problems.extend(project.exposed_passwords(is_warning=True))
     for side, mend in (("database", "pull"), *([] if is_pushed or errors_in(result.problems) else [("files", "push")])):
         if names := [change.ref[1] for change in pending.changes if change.side == side]:
@@ -62,55 +84,66 @@ def validate(project: Project) -> Build:
     return result
 
 
-def push_if_embedded(project: Project) -> None:
+def current_build(project: Project, store: Cache | None = None, files_version: bytes = b"") -> Build:
+    """For the project's environment, compiling only what has changed. Edited files are pushed to an embedded DB.
+
+    `files_version` must have been taken before, so that an edit made meanwhile can't pass for built.
+    """
+    store = store or Cache(project)
+    if not project.has_embedded_db:
+        rows = read_rows(project, store.kept.known)
+        (result := _compile_rows(project, rows, store.kept)).keep(store, store.kept.known | rows.known)
+        return result.checked()
+    digest_before, count_before = database_state(project)
+    with exchange(project, writing=True, known=store.kept.known) as pending:
+        has_written = _push(pending) and any(change.side == "files" for change in pending.changes)
+    digest, count = database_state(project)
+    is_as_seen = digest == digest_before or (has_written and count == count_before + 1)
+    version = files_version + digest if files_version and is_as_seen else b""
+    result = _compile_pending(project, pending, store.kept)
+    result.keep(store, pending.files.known | pending.rows.known, version)
+    return result.checked()
+
+
+def whole_build(project: Project, targets: Sequence[Project]) -> Build:
+    """For these environments, from the metadata DB and from nothing that was kept."""
     if project.has_embedded_db:
         with exchange(project, writing=True) as pending:
             if not _push(pending):
-                raise InvalidProject(_compile_pending(project, pending).problems)
-
-
-def build(project: Project, targets: Sequence[Project] = ()) -> Build:
-    """From the metadata DB and nothing else. The files only lend their line numbers to problems.
-
-    `targets` are the environments to build for, if not just the project's own.
-    """
-    rows = read_rows(project)
-    files = cache(lambda: Files(project.root))
-
-    def side_of(ref: Ref) -> Side:
-        return files() if files().digests.get(ref) == rows.digests[ref] else rows
-
-    result = _compile(
-        project,
-        Model.of(rows.objects, frozenset(rows.unreadable.keys() - rows.objects.keys())),
-        rows.problems,
-        side_of,
-        targets,
-    )
-    if errors_in(result.problems):
-        raise InvalidProject(result.problems)
-    return result
+                raise InvalidProject(_compile_pending(project, pending, _NOTHING).problems)
+    return _compile_rows(project, read_rows(project), _NOTHING, targets).checked()
 
 
 def _push(pending: Exchange) -> bool:
     if pending.files.problems or pending.conflicts():
         return False
-    pending.push()
+    pending.know_pushed(pending.push())
     return True
 
 
-def _compile_pending(project: Project, pending: Exchange) -> Build:
+def _compile_rows(project: Project, rows: Rows, earlier: Kept, targets: Sequence[Project] = ()) -> Build:
+    """The files only lend their line numbers to problems."""
+    files = cache(lambda: Files(project.root, known=earlier.known))
+
+    def side_of(ref: Ref) -> Side:
+        return files() if files().digests.get(ref) == rows.digests[ref] else rows
+
+    model = Model.of(rows.objects, rows.digests, frozenset(rows.unreadable.keys() - rows.objects.keys()))
+    return _compile(project, model, rows.problems, side_of, earlier, targets)
+
+
+def _compile_pending(project: Project, pending: Exchange, earlier: Kept) -> Build:
     files, rows = pending.files, pending.rows
     from_rows = {change.ref for change in pending.changes if change.side == "database"}
 
     def side_of(ref: Ref) -> Side:
         return rows if ref in from_rows else files
 
-    refs = files.documents.keys() | rows.documents.keys()
-    objects = {ref: side_of(ref).objects[ref] for ref in refs if ref in side_of(ref).objects}
-    unreadable = {ref for ref in refs if ref in side_of(ref).unreadable} | files.perhaps_defined
+    digests = {ref: side.digests[ref] for ref in {*files.digests, *from_rows} if ref in (side := side_of(ref)).digests}
+    objects = Lazy((ref for ref in digests if ref in side_of(ref).objects), lambda ref: side_of(ref).objects[ref])
+    unreadable = frozenset(ref for ref in (*digests, *files.perhaps_defined) if ref not in objects)
     problems = [*files.problems, *(p for p in rows.problems if not p.ref or p.ref in from_rows), *pending.conflicts()]
-    return _compile(project, Model.of(objects, frozenset(unreadable - objects.keys())), problems, side_of)
+    return _compile(project, Model.of(objects, digests, unreadable), problems, side_of, earlier)
 
 
 def _compile(
@@ -118,17 +151,20 @@ def _compile(
     model: Model,
     problems: list[Problem],
     side_of: Callable[[Ref], Side],
+    earlier: Kept,
     targets: Sequence[Project] = (),
 ) -> Build:
     environments = [each.environment for each in targets or [project]]
     dialects = sorted({environment.dialect for environment in environments})
-    templates = Templates(project.root / "templates")
-    compiled = compile_model(model, project.name, project.zone, project.dialect, dialects, templates)
+    target = Target(project.name, project.zone, project.dialect, dialects, Templates(project.root / "templates"))
+    compiled = compile_model(model, target, {unit.name: unit for unit in map(Unit.unpacked, earlier.units)})
     found = compiled.problems + [
-        p for each in environments for p in check_connections(model, each.name, each.connections)
+        problem
+        for each in environments
+        for problem in check_connections(model, compiled.units.values(), each.name, each.connections)
     ]
     placed = [problem.at(side_of(problem.ref).where(problem)) for problem in found if problem.ref]
-    return Build(model, compiled, templates, sorted(dict.fromkeys([*problems, *placed]), key=_reading_order))
+    return Build(model, compiled, target, sorted(dict.fromkeys([*problems, *placed]), key=_reading_order), earlier)
 
 
 def _reading_order(problem: Problem) -> tuple[str, int]:

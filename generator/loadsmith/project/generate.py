@@ -8,7 +8,7 @@ from pathlib import Path
 from loadsmith.bundle.files import POOLS_FILE, SETTINGS_FILE, Bundle, folder_name, settings_file
 from loadsmith.disk import write_files
 from loadsmith.model.problems import InvalidProject
-from loadsmith.project.build import build, push_if_embedded
+from loadsmith.project.build import current_build
 from loadsmith.project.settings import Project
 from loadsmith.runtime.context import Runtime
 from loadsmith.runtime.script import script
@@ -28,9 +28,8 @@ def generate(project: Project, dags_folder: Path, sql_folder: Path | None = None
     """Replaces this project's files in the folders, and leaves all others alone."""
     if exposed := project.exposed_passwords(is_warning=False):
         raise InvalidProject(exposed)
-    push_if_embedded(project)
-    built, name = build(project), project.name
-    bundle_files = built.bundle_files() | {SETTINGS_FILE: settings_file(project.environment)}
+    built, name = current_build(project), project.name
+    bundle_files = built.bundle_files | {SETTINGS_FILE: settings_file(project.environment)}
     dags = built.dag_files(project)
     runtime = Runtime(Bundle(bundle_files.__getitem__, project.environment.dialect), project.environment)
 

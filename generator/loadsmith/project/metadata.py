@@ -10,13 +10,14 @@ from loadsmith.catalog.database import open_database
 from loadsmith.catalog.exchange import Exchange
 from loadsmith.catalog.files import Files
 from loadsmith.catalog.rows import Rows
+from loadsmith.catalog.side import Known
 from loadsmith.errors import UsageError
 from loadsmith.project.settings import Project
 
 
 @contextmanager
-def exchange(project: Project, *, writing: bool) -> Iterator[Exchange]:
-    files = Files(project.root)
+def exchange(project: Project, *, writing: bool, known: Known | None = None) -> Iterator[Exchange]:
+    files = Files(project.root, known=known)
     # The embedded DB moves with its checkout. A shared one tells checkouts apart by where they are.
     place = os.environ.get("LOADSMITH_CHECKOUT") or f"{socket.gethostname()} {project.root}"
     with open_database(project.settings.metadata_db, project.root, writing=writing) as database:
@@ -24,11 +25,12 @@ def exchange(project: Project, *, writing: bool) -> Iterator[Exchange]:
             files,
             database,
             "(embedded)" if project.has_embedded_db else hashlib.sha256(place.encode()).hexdigest()[:16],
+            known,
         )
 
 
-def read_rows(project: Project) -> Rows:
+def read_rows(project: Project, known: Known | None = None) -> Rows:
     with open_database(project.settings.metadata_db, project.root, writing=False) as database:
         if database.is_empty:
             raise UsageError("The metadata DB is empty. Fill it with `loadsmith metadata push`.")
-        return database.read()
+        return database.read(known)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -18,7 +19,7 @@ EMBEDDED_URL = f"sqlite:///{EMBEDDED_DB}"
 
 def key_of(*values: object) -> str:
     """Changes with these values, and with Loadsmith's own code."""
-    return hashlib.sha256(repr((values, _code())).encode()).hexdigest()
+    return hashlib.sha256(repr((values, sys.version, _code())).encode()).hexdigest()
 
 
 @cache

@@ -7,7 +7,7 @@ from typing import Any
 from loadsmith.bundle.environment import Environment
 from loadsmith.bundle.files import Bundle, folder_name
 from loadsmith.model.definitions import LAYERS, Model
-from loadsmith.project.build import build, push_if_embedded
+from loadsmith.project.build import whole_build
 from loadsmith.project.metadata import read_rows
 from loadsmith.project.settings import Project
 from loadsmith.project.state import STATE
@@ -40,9 +40,8 @@ def build_release(project: Project) -> tuple[Manifest, bool]:
 
 
 def _contents(project: Project) -> tuple[dict[str, bytes], list[str]]:
-    push_if_embedded(project)
-    built, name = build(project, project.released_to), project.name
-    bundle_files, dialects = built.bundle_files(), list(built.compiled.plans)
+    built, name = whole_build(project, project.released_to), project.name
+    bundle_files, dialects = built.bundle_files, list(built.compiled.plans)
     files = {MODEL: _model_file(built.model)}
     files |= {f"{DAGS}{file}": content for file, content in built.dag_files(project).items()}
     files |= {f"{DAGS}{folder_name(name)}/{file}": content for file, content in bundle_files.items()}
@@ -55,6 +54,7 @@ def _contents(project: Project) -> tuple[dict[str, bytes], list[str]]:
 
 def _model_file(model: Model) -> bytes:
     sections: dict[str, Any] = {"sources": model.sources, "subject_areas": model.areas, "entities": model.entities}
+    sections["jobs"] = model.jobs
     documents = {
         section: {name: each.document() for name, each in objects.items()} for section, objects in sections.items()
     }
@@ -71,4 +71,4 @@ def has_unreleased_edit(project: Project) -> bool:
     with Repository.open(project) as repository:
         released = repository.read("latest", verify=False).files.get(MODEL) if repository.versions() else None
     seen.write_text(digest)
-    return bool(rows.problems) or released != _model_file(Model.of(rows.objects, frozenset()))
+    return bool(rows.problems) or released != _model_file(Model.of(rows.objects, rows.digests, frozenset()))

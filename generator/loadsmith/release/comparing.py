@@ -9,13 +9,13 @@ from typing import Any
 from loadsmith.release.contents import DAGS, MODEL, SQL
 
 _NAMES_SHOWN = 8
-_NOUNS = {"sources": "source", "subject_areas": "subject area", "entities": "entity"}
+_NOUNS = {"sources": "source", "subject_areas": "subject area", "entities": "entity", "jobs": "job"}
 _SCHEDULE_KEYS = ("schedule", "cutoff", "timezone", "deadline")
 
 
 @dataclass(frozen=True)
 class Item:
-    kind: str  # source, subject area, entity, schedule, DAG or SQL
+    kind: str  # source, subject area, entity, job, schedule, DAG or SQL
     name: str
     change: str  # added, changed or removed
     detail: str = ""
