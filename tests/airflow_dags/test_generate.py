@@ -10,6 +10,8 @@ import pytest
 from support.areas import model
 from support.lab import CRM, d
 
+from loadsmith.resources import TEMPLATES
+
 pytestmark = pytest.mark.usefixtures("airflow_home")
 NASTY = "''' \"\"\" {{ x }} {{ window_end }} {% if %} %s :name $1; \\ ```\nsecond line -- .sql"
 
@@ -50,6 +52,37 @@ def test_a_worker_builds_only_its_own_task(lab, monkeypatch):
     model(lab, {"a": "0 2 * * *", "b": "0 2 * * *"}, {})
     monkeypatch.setenv("_AIRFLOW_PARSING_CONTEXT_TASK_ID", "dw.b")
     assert dags(lab)["acme.load.daily_0200_utc"].task_ids == ["dw.b"]
+
+
+def test_publishing_goes_before_dw_before_stage_and_long_chains_go_first(lab):
+    model(lab, dict.fromkeys(("long", "short"), "0 2 * * *"), {"x": ["long"], "y": ["publish.x"]})
+    weights = {task.task_id: task.priority_weight for dag in dags(lab).values() for task in dag.tasks}
+    order = ["check_dependencies", "publish.x", "publish.y", "dw.long", "dw.short", "stage.long", "stage.short"]
+    assert sorted(weights, key=weights.get, reverse=True) == order
+    assert len(set(weights.values())) == len(order)
+
+
+def test_a_large_dag_has_the_same_tasks_as_rows_that_it_would_have_as_calls(lab, monkeypatch):
+    model(lab, {f"s{number}": "0 2 * * *" for number in range(51)}, {"sales": ["s1"]})
+    lab.edit('"name": "dw.s1",', f'"name": "dw.s1", "description": {json.dumps(NASTY + chr(0x2028) + "é")},')
+    lab.edit('"name": "s1",', '"name": "s1", "max_parallel": 1,')
+    batch = lab.root / "out/dags/acme.load.daily_0200_utc.py"
+    fields = ("doc_md", "upstream_task_ids", "downstream_task_ids", "outlets", "pool", "priority_weight", "retries")
+
+    def tasks():
+        found = dags(lab)[batch.stem].tasks
+        return {task.task_id: [task.task_group.group_id, *(getattr(task, name) for name in fields)] for task in found}
+
+    as_rows = tasks()
+    assert "add_rows" in batch.read_text()
+    with monkeypatch.context() as on_worker:
+        on_worker.setenv("_AIRFLOW_PARSING_CONTEXT_TASK_ID", "dw.s1")
+        assert {task: values[1] for task, values in tasks().items()} == {"dw.s1": as_rows["dw.s1"][1]}
+    # A project's own macro for calls is used at any size.
+    calls, _ = (TEMPLATES / "airflow/_task.py.j2").read_text().split("{# For a large DAG")
+    lab.write("templates/airflow/_task.py.j2", calls.encode())
+    assert tasks() == as_rows
+    assert "add_rows" not in batch.read_text()
 
 
 def test_m4_the_same_model_gives_the_same_bytes(lab):

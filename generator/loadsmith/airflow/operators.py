@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from datetime import UTC, datetime
-from functools import cached_property
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow.sdk import Asset, AssetAlias, BaseOperator, Context
-from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowSkipException
+from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowSkipException, AirflowTaskTimeout
 
 from loadsmith.errors import LoadsmithError, Unavailable
 
@@ -22,6 +22,21 @@ CHECK_TASK = "check_dependencies"
 def ready_asset(project: str, area: str) -> Asset:
     """Its events only wake the area's DAG. The ledger decides whether it publishes."""
     return Asset(f"{project}.ready.{area}")
+
+
+@cache
+def _waking_alias(project: str, area: str) -> AssetAlias:
+    """Unlike an asset, an alias emits an event only when it is told to."""
+    return AssetAlias(f"{project}.wake.{area}")
+
+
+def _documentation(description: str, sql: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", sql))])
+    return f"{description}\n\n{fence}sql\n{sql}\n{fence}".lstrip() if sql else description
+
+
+def _is_asked(context: Context, option: str) -> bool:
+    return bool((context["dag_run"].conf or {}).get(option))
 
 
 def _moment_of(context: Context) -> datetime:
@@ -59,11 +74,24 @@ class LoadOperator(LoadsmithOperator):
     template_fields_renderers: ClassVar = {"sql": "sql"}
     ui_color = "#d6e9f8"
 
-    def __init__(self, *, sql: str, description: str = "", wakes: Sequence[str] = (), **arguments: Any) -> None:
-        # Unlike an asset, an alias emits an event only when it is told to.
-        outlets = [AssetAlias(f"{arguments['project']}.wake.{area}") for area in wakes]
-        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", sql))])
-        super().__init__(outlets=outlets, doc_md=f"{description}\n\n{fence}sql\n{sql}\n{fence}".lstrip(), **arguments)
+    def __init__(
+        self,
+        *,
+        project: str,
+        dags_folder: Path,
+        sql: str = "",
+        description: str = "",
+        wakes: Sequence[str] = (),
+        timeout: float | None = None,
+        **arguments: Any,
+    ) -> None:
+        if timeout:
+            arguments["execution_timeout"] = timedelta(seconds=timeout)
+        outlets = [_waking_alias(project, area) for area in wakes]
+        # Airflow merges the default arguments anew in each __init__, so one is left out.
+        BaseOperator.__init__(self, outlets=outlets, doc_md=_documentation(description, sql), **arguments)
+        self.project = project
+        self.dags_folder = dags_folder
         self.sql = sql
         self.wakes = wakes
 
@@ -110,16 +138,31 @@ class LoadOperator(LoadsmithOperator):
             notify(runtime, self.log.warning)
 
     def _load(self, context: Context) -> None:
-        from loadsmith.runtime.loads import run_load
-
         tick = self.runtime.graph.schedule(self.task_id).latest(_moment_of(context))
         # A run that started late has failed for a later tick than its own.
         if context["dag_run"].clear_number and (state := self.runtime.states([self.task_id]).get(self.task_id)):
             tick = max(tick, state.failed_tick or tick)
         # The schedule runs a tick once. Running it again is for a person, who triggers the DAG or clears the task.
-        run = context["dag_run"]
-        once = (run.run_type == "scheduled" or bool((run.conf or {}).get("once"))) and context["ti"].try_number <= 1
-        run_load(self.runtime, self.task_id, tick, once=once)
+        once = context["dag_run"].run_type == "scheduled" or _is_asked(context, "once")
+        self._run(tick, once=once and context["ti"].try_number <= 1, full=_is_asked(context, "full"))
+
+    def _run(self, tick: datetime, *, once: bool = False, full: bool = False) -> None:
+        from loadsmith.runtime.attempt import Attempt
+        from loadsmith.runtime.loads import run_load
+
+        began = datetime.now(UTC)
+        try:
+            run_load(self.runtime, self.task_id, tick, once=once, full=full)
+        except AirflowTaskTimeout:
+            # It would take as long again, so this is a failure that no retry follows.
+            error = LoadsmithError(
+                f"It ran past its time-out of {self.execution_timeout}. Find what slowed it, or raise its timeout."
+            )
+            attempt = Attempt(self.runtime, self.task_id, tick)
+            attempt.started_at = began
+            with suppress(LoadsmithError):  # the warehouse itself may be what hangs
+                attempt.record_failure(attempt.failed(error), error)
+            raise error from None
 
 
 class PublishOperator(LoadOperator):
@@ -128,15 +171,29 @@ class PublishOperator(LoadOperator):
     ui_color = "#d9f2dc"
 
     def _load(self, context: Context) -> None:
-        from loadsmith.runtime.loads import run_load
-
         due = context["ti"].xcom_pull(task_ids=CHECK_TASK)
         if not due:
             raise LoadsmithError(f"{CHECK_TASK} has let no cutoff through in this run. Clear it with its downstream.")
         if self.task_id in due["loads"] or context["ti"].try_number > 1:
-            run_load(self.runtime, self.task_id, datetime.fromisoformat(due["cutoff"]))
+            self._run(datetime.fromisoformat(due["cutoff"]))
         else:
             self.log.info("It is up to date for this cutoff.")
+
+
+class ReloadOperator(LoadOperator):
+    """Runs one load again: a batch's for its latest tick, and a subject area's if its cutoff is covered."""
+
+    def _load(self, context: Context) -> None:
+        from loadsmith.runtime.readiness import assess, involved
+
+        graph, own = self.runtime.graph, [self.task_id]
+        if not (area := graph.loads[self.task_id].area):
+            super()._load(context)
+            return
+        readiness = assess(graph, self.runtime.states(involved(graph, area)), area, _moment_of(context), own, own)
+        if not readiness.due:
+            raise AirflowSkipException(readiness.explain(graph.zone))
+        self._run(readiness.due)
 
 
 class DependencyCheckOperator(LoadsmithOperator):
@@ -158,7 +215,7 @@ class DependencyCheckOperator(LoadsmithOperator):
         with self._retrying_what_may_pass():
             graph = self.runtime.graph
             states = self.runtime.states(involved(graph, self.area))
-        again = graph.area_loads[self.area] if (run.conf or {}).get("again") else ()
+        again = graph.area_loads[self.area] if _is_asked(context, "again") else ()
         moment = _moment_of(context) if run.run_type == "manual" else datetime.now(UTC)
         readiness = assess(graph, states, self.area, moment, again=again)
         self.log.info("%s", explanation := readiness.explain(graph.zone))

@@ -1,4 +1,7 @@
-from collections.abc import Sequence
+import gc
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,5 +19,28 @@ class Tasks:
     def add(self, operator: type[BaseOperator], task_id: str, after: Sequence[str] = (), **arguments: Any) -> None:
         if self._running in (None, task_id):
             task = self._built[task_id] = operator(task_id=task_id, **self._common, **arguments)
-            if self._running is None:
-                task.set_upstream([self._built[name] for name in after])
+            # set_upstream would hash the ids of all the DAG's tasks for each edge, which takes quadratic time.
+            for name in after if self._running is None else ():
+                task.upstream_task_ids.add(name)
+                self._built[name].downstream_task_ids.add(task_id)
+
+    def add_rows(self, operator: type[BaseOperator], rows: str) -> None:
+        """Each line holds the arguments of one `add` as JSON, starting with task_id."""
+        if self._running is None:
+            with _without_collection():
+                for row in rows.strip().split("\n"):
+                    self.add(operator, **json.loads(row))
+        elif (start := rows.find(f'\n{{"task_id": {json.dumps(self._running)},')) >= 0:
+            self.add(operator, **json.JSONDecoder().raw_decode(rows, start + 1)[0])
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Every task that is built stays, so looking for garbage among them only takes time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
