@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 COMPILE := uv pip compile --python-version 3.11 --no-header --no-annotate --quiet
 
-.PHONY: demo airflow test lint benchmark peers kills lock lock-peers
+.PHONY: demo airflow test lint benchmark peers airflow-parsing airflow-running kills lock lock-peers
 
 demo: .venv/.base
 	@$(BIN)/loadsmith demo
@@ -27,6 +27,12 @@ benchmark: .venv/.dev
 
 peers: .venv/.dev
 	PYTHONPATH=tests $(BIN)/python benchmarks/peers.py
+
+airflow-parsing: .venv/.dev
+	PYTHONPATH=tests $(BIN)/python benchmarks/airflow_parsing.py
+
+airflow-running: .venv/.dev
+	PYTHONPATH=tests $(BIN)/python benchmarks/airflow_running.py
 
 kills: .venv/.dev
 	PYTHONPATH=tests $(BIN)/python benchmarks/kills.py

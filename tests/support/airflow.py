@@ -15,7 +15,9 @@ class Airflow:
     def __init__(self, lab, port):
         self.home = lab.root / ".loadsmith/airflow/dev"
         self._client = httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60)
-        password = json.loads((self.home / "passwords.json").read_text())["admin"]
+        self.log_in(json.loads((self.home / "passwords.json").read_text())["admin"])
+
+    def log_in(self, password):
         token = self._client.post("/auth/token", json={"username": "admin", "password": password}).json()
         self._client.headers["Authorization"] = f"Bearer {token['access_token']}"
 
@@ -38,7 +40,7 @@ class Airflow:
             "FROM task_instance t JOIN dag_run r USING (dag_id, run_id) "
             f"WHERE task_id = '{task}' AND t.try_number > 0 ORDER BY r.id"
         )
-        return [(*row[:2], *(moment and datetime.fromisoformat(moment) for moment in row[2:])) for row in rows]
+        return [(*row[:2], *(moment and datetime.fromisoformat(str(moment)) for moment in row[2:])) for row in rows]
 
     def has_succeeded(self, task, times=1):
         return sum(state == "success" for _, state, *_ in self.tasks(task)) >= times
@@ -46,7 +48,7 @@ class Airflow:
     def wait_until(self, condition, seconds=300):
         deadline = time.monotonic() + seconds
         while not condition():
-            unfinished = "SELECT dag_id, task_id, state FROM task_instance WHERE state IS NOT 'success'"
+            unfinished = "SELECT dag_id, task_id, state FROM task_instance WHERE state IS NULL OR state <> 'success'"
             assert time.monotonic() < deadline, (self.select(unfinished), self.select("SELECT * FROM import_error"))
             time.sleep(0.5)
 
