@@ -173,7 +173,7 @@ def _compose(text: str) -> Node | None:
     top = Node("list", None, None)
     open_nodes = [top]
     anchors: dict[str, Node] = {}
-    for event in yaml.parse(text, yaml.CBaseLoader):
+    for event in iter(yaml.CBaseLoader(text).get_event, None):
         parent = open_nodes[-1]
         if isinstance(event, yaml.ScalarEvent):
             node = Node("scalar", event.start_mark, event.end_mark, event.value, event.style or "")

@@ -5,9 +5,11 @@ an earlier build is kept unless an edit can have reached it.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
+from loadsmith.bundle.files import encode, plan_file
 from loadsmith.bundle.graph import Graph, reach
 from loadsmith.bundle.plan import Plan
 from loadsmith.compile.analysis import Analysis
@@ -17,6 +19,7 @@ from loadsmith.compile.jobs import read_jobs
 from loadsmith.compile.linking import link
 from loadsmith.compile.target import Target, digest_of
 from loadsmith.compile.units import Unit
+from loadsmith.cores import in_shares
 from loadsmith.model.definitions import Model
 from loadsmith.model.problems import Problem, errors_in
 
@@ -26,8 +29,14 @@ class Compiled:
     problems: list[Problem]
     units: dict[str, Unit]
     graph: Graph | None  # None if any problem is an error
-    plans: dict[str, dict[str, Plan]] = field(default_factory=dict)  # by dialect, then load; not of kept units
-    captions: dict[str, Caption] = field(default_factory=dict)
+    plan_files: dict[str, bytes]  # but for those of kept units
+    captions: dict[str, Caption]
+
+
+class _Share(NamedTuple):
+    errors: list[Problem]
+    units: dict[str, Unit]
+    files: dict[str, bytes]
 
 
 def compile_model(model: Model, target: Target, earlier: Mapping[str, Unit]) -> Compiled:
@@ -43,42 +52,52 @@ def compile_model(model: Model, target: Target, earlier: Mapping[str, Unit]) -> 
     referred = {each for name in keys for each in (same.get(name) or analysis.read(name)).refers}
     referred_before = {each for unit in earlier.values() for each in unit.refers}
     stale = _reached({*edited, *earlier.keys() - same.keys(), *referred ^ referred_before}, same)
-    names = [name for name in keys if name in stale]
-    analysis.analyse(names, referred, written)
-    check_claims(
-        {name: same[name].claims if name in same else claims_of(edited[name]) for name in keys}, analysis.problems
-    )
+    problems: list[Problem] = []
+    check_claims({name: same[name].claims if name in same else claims_of(edited[name]) for name in keys}, problems)
+    is_sound = not (problems or model.unreadable)
 
+    def compile_share(names: Sequence[str]) -> _Share:
+        analysis.analyse(names, referred, written)
+        return _finish(analysis, {name: keys[name] for name in names}, target, is_sound)
+
+    files: dict[str, bytes] = {}
+    for share in in_shares(compile_share, [name for name in keys if name in stale]):
+        problems += share.errors
+        same |= share.units
+        files |= share.files
+    units = {name: same[name] for name in keys}
+    for name, unit in units.items():
+        problems += (Problem(message, ("entities", name), trail, is_warning=True) for message, trail in unit.warnings)
+
+    jobs = read_jobs(model, units, analysis.by_folded, analysis.entity_of, problems)
+    captions = {load.id: Caption(unit.description, load.sql) for unit in units.values() for load in unit.loads}
+    captions |= {job.id: job.caption for job in jobs.values()}
+    files |= _plan_files({warehouse: {job.id: job.plan for job in jobs.values()} for warehouse in target.warehouses})
+    return Compiled(problems, units, link(model, target, units, jobs, problems), files, captions)
+
+
+def _finish(analysis: Analysis, keys: Mapping[str, str], target: Target, is_sound: bool) -> _Share:
     plans: dict[str, dict[str, Plan]] = {warehouse: {} for warehouse in target.warehouses}
-    is_sound = not (errors_in(analysis.problems) or model.unreadable or analysis.has_cycle)
+    is_sound = is_sound and not (errors_in(analysis.problems) or analysis.has_cycle)
     for warehouse in target.warehouses:
         if is_sound:
-            plans[warehouse] = analysis.plans(names, warehouse)
+            plans[warehouse] = analysis.plans(keys, warehouse)
         else:
-            analysis.check_translations(names, warehouse)
-
+            analysis.check_translations(keys, warehouse)
     warnings = defaultdict(list)
     for problem in (problem for problem in analysis.problems if problem.is_warning):
         warnings[problem.ref].append(problem)
     any_plans = plans[target.warehouses[0]]
-    units = {
-        name: analysis.unit(name, key, any_plans, warnings["entities", name]) if name in stale else same[name]
-        for name, key in keys.items()
-    }
-    problems = errors_in(analysis.problems) + [
-        Problem(message, ("entities", name), trail, is_warning=True)
-        for name, unit in units.items()
-        for message, trail in unit.warnings
-    ]
+    units = {name: analysis.unit(name, key, any_plans, warnings["entities", name]) for name, key in keys.items()}
+    return _Share(errors_in(analysis.problems), units, _plan_files(plans))
 
-    jobs = read_jobs(model, units, analysis.by_folded, analysis.entity_of, problems)
-    graph = link(model, target, units, jobs, problems)
-    captions = {load.id: Caption(unit.description, load.sql) for unit in units.values() for load in unit.loads}
-    for job in jobs.values():
-        captions[job.id] = job.caption
-        for of_warehouse in plans.values():
-            of_warehouse[job.id] = job.plan
-    return Compiled(problems, units, graph, plans, captions)
+
+def _plan_files(plans: Mapping[str, Mapping[str, Plan]]) -> dict[str, bytes]:
+    return {
+        plan_file(warehouse, load): encode(plan.to_json()).encode()
+        for warehouse, of_warehouse in plans.items()
+        for load, plan in of_warehouse.items()
+    }
 
 
 def _reached(names: Collection[str], units: Mapping[str, Unit]) -> set[str]:

@@ -12,7 +12,8 @@ from loadsmith.resources import TEMPLATES
 
 
 class Templates:
-    def __init__(self, overrides: Path | None = None) -> None:
+    def __init__(self, overrides: Path | None = None, compiled: Path | None = None) -> None:
+        """`compiled` is a folder in which to keep them compiled."""
         self._environment = jinja2.Environment(
             loader=jinja2.FileSystemLoader([*([overrides] if overrides else []), TEMPLATES]),
             undefined=jinja2.StrictUndefined,
@@ -20,6 +21,7 @@ class Templates:
             lstrip_blocks=True,
             keep_trailing_newline=True,
             auto_reload=False,
+            bytecode_cache=jinja2.FileSystemBytecodeCache(str(compiled)) if compiled else None,
         )
         self._environment.filters["python"] = python_literal
         own = sorted(overrides.glob("sql/*.j2")) if overrides and overrides != TEMPLATES else []

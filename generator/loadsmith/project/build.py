@@ -1,6 +1,7 @@
 """Compiles a project: for `validate` as it would be after a push, and otherwise as its metadata DB has it."""
 
 import json
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -19,7 +20,7 @@ from loadsmith.compile.units import Unit
 from loadsmith.model.definitions import Model
 from loadsmith.model.lazy import Lazy
 from loadsmith.model.problems import InvalidProject, Problem, Ref, errors_in
-from loadsmith.project.cache import Cache, Kept, database_state
+from loadsmith.project.cache import BUILDS, Cache, Kept, database_state
 from loadsmith.project.metadata import exchange, read_rows
 from loadsmith.project.settings import Project
 
@@ -42,13 +43,8 @@ class Build:
             layout.GRAPH_FILE: layout.encode(graph.to_json()).encode(),
             layout.POOLS_FILE: json.dumps(pools(self.model, graph.project), indent=2).encode(),
         }
-        for dialect, plans in self.compiled.plans.items():
-            for load in graph.loads:
-                name = layout.plan_file(dialect, load)
-                files[name] = (
-                    layout.encode(plans[load].to_json()).encode() if load in plans else self.earlier.files[name]
-                )
-        return files
+        names = (layout.plan_file(warehouse, load) for warehouse in self.target.warehouses for load in graph.loads)
+        return files | {name: self.compiled.plan_files.get(name) or self.earlier.files[name] for name in names}
 
     def dag_files(self, project: Project) -> dict[str, bytes]:
         graph, captions = self.compiled.graph, self.compiled.captions
@@ -156,7 +152,9 @@ def _compile(
 ) -> Build:
     environments = [each.environment for each in targets or [project]]
     dialects = sorted({environment.dialect for environment in environments})
-    target = Target(project.name, project.zone, project.dialect, dialects, Templates(project.root / "templates"))
+    builds = project.root / BUILDS
+    templates = Templates(project.root / "templates", builds if os.access(builds, os.W_OK) and not targets else None)
+    target = Target(project.name, project.zone, project.dialect, dialects, templates)
     compiled = compile_model(model, target, {unit.name: unit for unit in map(Unit.unpacked, earlier.units)})
     found = compiled.problems + [
         problem

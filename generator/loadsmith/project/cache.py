@@ -14,6 +14,7 @@ from loadsmith.project.settings import Project
 from loadsmith.project.state import EMBEDDED_DB, STATE, key_of
 from loadsmith.resources import TEMPLATES
 
+BUILDS = f"{STATE}/builds"
 _CHANGE_COUNTER = slice(24, 28)  # in an SQLite file's header
 
 
@@ -28,9 +29,11 @@ class Kept(NamedTuple):
 
 class Cache:
     def __init__(self, project: Project) -> None:
-        self._file = project.root / STATE / "builds" / f"{project.environment_name}.bin"
+        self._file = project.root / BUILDS / f"{project.environment_name}.bin"
         self._key = _compiler_digest(project)
         self.kept = Kept()
+        with suppress(OSError):
+            self._file.parent.mkdir(parents=True, exist_ok=True)
         with suppress(OSError, EOFError, ValueError, TypeError):
             key, *parts = marshal.loads(self._file.read_bytes())
             self.kept = Kept(*parts) if key == self._key else Kept()

@@ -1,11 +1,12 @@
 """Writes what Airflow needs, and each load's SQL for people to read."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from loadsmith.bundle.files import POOLS_FILE, SETTINGS_FILE, Bundle, folder_name, settings_file
+from loadsmith.cores import in_shares
 from loadsmith.disk import write_files
 from loadsmith.model.problems import InvalidProject
 from loadsmith.project.build import current_build
@@ -35,14 +36,20 @@ def generate(project: Project, dags_folder: Path, sql_folder: Path | None = None
 
     # A DAG file lands after the plans of its tasks, and a plan is removed after its task.
     bundle_folder = dags_folder / folder_name(name)
-    write_files(bundle_folder, bundle_files)
+    in_shares(
+        lambda names: write_files(bundle_folder, {name: bundle_files[name] for name in names}), list(bundle_files)
+    )
     write_files(dags_folder, dags)
     _remove_stale(dags_folder, dags, generated_dags(dags_folder, name))
     _remove_stale(bundle_folder, bundle_files, bundle_folder.rglob("*.json"))
     if sql_folder:
         header = _SQL_HEADER.format(name)
-        scripts = {f"{load}.sql": (header + script(runtime, load)).encode() for load in runtime.graph.loads}
-        write_files(sql_folder, scripts)
+        scripts = {f"{load}.sql": load for load in runtime.graph.loads}
+
+        def write_scripts(names: Sequence[str]) -> None:
+            write_files(sql_folder, {name: (header + script(runtime, scripts[name])).encode() for name in names})
+
+        in_shares(write_scripts, list(scripts))
         others = (path for path in sql_folder.glob("*.sql") if path.name not in scripts)
         _remove_stale(sql_folder, scripts, (path for path in others if path.read_bytes().startswith(header.encode())))
     return Generated(
@@ -57,7 +64,8 @@ def generated_dags(folder: Path, project: str) -> list[Path]:
     return [path for kind in ("load.*", "publish.*", "alerts") for path in folder.glob(f"{project}.{kind}.py")]
 
 
-def _remove_stale(folder: Path, files: Mapping[str, bytes], generated: Iterable[Path]) -> None:
+def _remove_stale(folder: Path, files: Container[str], generated: Iterable[Path]) -> None:
+    depth = len(folder.parts)
     for path in list(generated):
-        if path.relative_to(folder).as_posix() not in files:
+        if "/".join(path.parts[depth:]) not in files:
             path.unlink()

@@ -41,7 +41,7 @@ def build_release(project: Project) -> tuple[Manifest, bool]:
 
 def _contents(project: Project) -> tuple[dict[str, bytes], list[str]]:
     built, name = whole_build(project, project.released_to), project.name
-    bundle_files, dialects = built.bundle_files, list(built.compiled.plans)
+    bundle_files, dialects = built.bundle_files, list(built.target.warehouses)
     files = {MODEL: _model_file(built.model)}
     files |= {f"{DAGS}{file}": content for file, content in built.dag_files(project).items()}
     files |= {f"{DAGS}{folder_name(name)}/{file}": content for file, content in bundle_files.items()}
