@@ -36,9 +36,9 @@ def generate(project: Project, dags_folder: Path, sql_folder: Path | None = None
 
     # A DAG file lands after the plans of its tasks, and a plan is removed after its task.
     bundle_folder = dags_folder / folder_name(name)
-    in_shares(
-        lambda names: write_files(bundle_folder, {name: bundle_files[name] for name in names}), list(bundle_files)
-    )
+    plans = [name for name in bundle_files if "/" in name]
+    in_shares(lambda names: write_files(bundle_folder, {name: bundle_files[name] for name in names}), plans)
+    write_files(bundle_folder, {name: content for name, content in bundle_files.items() if "/" not in name})
     write_files(dags_folder, dags)
     _remove_stale(dags_folder, dags, generated_dags(dags_folder, name))
     _remove_stale(bundle_folder, bundle_files, bundle_folder.rglob("*.json"))
