@@ -91,8 +91,8 @@ def test_an_edit_compiles_only_what_it_reaches(example, monkeypatch):
 
 def test_an_edit_in_the_metadata_db_is_compiled_too(example):
     example.cli("sql", "dw.customer")
-    example.metadata_db("UPDATE attribute SET type = 'varchar(77)' WHERE entity = 'dw.customer' AND name = 'city'")
-    assert "VARCHAR(77)" in example.cli("sql", "dw.customer")
+    example.metadata_db("UPDATE load SET where_clause = 'id <> 7777' WHERE entity = 'dw.customer'")
+    assert "7777" in example.cli("sql", "dw.customer")
 
 
 def test_a_damaged_file_of_the_last_build_is_passed_over(example):
