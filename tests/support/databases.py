@@ -16,7 +16,7 @@ from loadsmith.project.cache import current_bundle
 from loadsmith.project.settings import Project
 from loadsmith.runtime.context import Runtime
 from loadsmith.runtime.loads import run_load
-from loadsmith.sources.engines import ENGINES
+from loadsmith.sources.engines.choosing import ENGINES
 from support import postgres
 from support.lab import d
 from support.needs import lacking

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 import click
@@ -50,6 +51,15 @@ def _runtime(project: Project, promoted: bool | None, *, is_deployed: bool = Fal
 @at_option
 @click.option("--again", is_flag=True, help="Publish areas even if they have published for their cutoff.")
 @click.option("--full", is_flag=True, help="Extract incremental entities whole, which picks up hard deletes.")
+@click.option("--failed", is_flag=True, help="Resume: run only what failed, was held back or was interrupted.")
+@click.option(
+    "--parallel",
+    type=click.IntRange(min=1),
+    default=runner.DEFAULT_PARALLEL,
+    show_default=True,
+    metavar="N",
+    help="Loads at once. DuckDB takes one at a time.",
+)
 @promoted_option
 @project_option
 @env_option
@@ -59,15 +69,20 @@ def run(
     at: str | None,
     again: bool,
     full: bool,
+    failed: bool,
+    parallel: int,
     promoted: bool | None,
     project: Path | None,
     env: str,
     as_json: bool,
 ) -> None:
     """Run loads without Airflow: the sources' latest ticks, then the subject areas that are ready."""
+    if failed and again:
+        raise UsageError("--failed runs nothing that is done, and --again does. Keep one.")
     opened = Project.open(project, env)
     moment, runtime = parse_time(at, opened.zone), _runtime(opened, promoted)
-    _follow(runtime, lambda: runner.run(runtime, selectors, moment, again=again, full=full), moment, as_json)
+    work = partial(runner.run, runtime, selectors, moment, again=again, full=full, resume=failed, parallel=parallel)
+    _follow(runtime, work, moment, as_json)
 
 
 @click.command()

@@ -33,7 +33,7 @@ selectors_argument = click.argument(
     "selectors",
     nargs=-1,
     metavar="[SELECTOR]...",
-    help="A source, subject area or entity. +name adds its upstream, and name+ its downstream.",
+    help="A source, subject area, entity or job. +name adds its upstream, and name+ its downstream.",
 )
 
 

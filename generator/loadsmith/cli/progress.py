@@ -1,4 +1,4 @@
-"""Shows loads as they finish, and what a slow one is doing meanwhile."""
+"""Shows loads as they finish, and what the slow ones are doing meanwhile."""
 
 import shutil
 import sys
@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 
 from loadsmith.cli.output import say
 from loadsmith.runtime.context import Observer
@@ -14,26 +15,41 @@ from loadsmith.runtime.records import Run
 _CLEAR_LINE = "\r\x1b[K"
 
 
+@dataclass
+class _Activity:
+    name: str
+    doing: str = ""
+    since: float = field(default_factory=time.monotonic)
+
+
 class Progress(Observer):
     def __init__(self, show: Callable[[Run], None] | None) -> None:
         self.runs: list[Run] = []
         self._show = show
-        self._load = "Opening the warehouse"
-        self._doing = ""
-        self._since = time.monotonic()
+        self._opening: _Activity | None = _Activity("Opening the warehouse")
+        self._by_thread: dict[int, _Activity] = {}
         self._is_terminal = sys.stderr.isatty()
         self._printing = threading.Lock()
 
     def started(self, load: str) -> None:
-        self._load, self._doing, self._since = load, "", time.monotonic()
+        self._opening, self._by_thread[threading.get_ident()] = None, _Activity(load)
 
     def progressed(self, text: str) -> None:
-        self._doing = text
+        if activity := self._by_thread.get(threading.get_ident(), self._opening):
+            activity.doing = text
+
+    def ended(self) -> None:
+        self._by_thread.pop(threading.get_ident(), None)
 
     def noted(self, text: str) -> None:
         with self._printing:
             self._clear()
             say(text, colour="yellow", err=True)
+
+    def said(self, load: str, line: str) -> None:
+        with self._printing:
+            self._clear()
+            say(f"{load} | {line}", err=True)
 
     def finished(self, run: Run) -> None:
         self.runs.append(run)
@@ -58,18 +74,24 @@ class Progress(Observer):
         # A terminal has one line that changes. A log gets a new line now and then.
         every = 0.5 if self._is_terminal else 5
         while not done.wait(every):
-            if (seconds := time.monotonic() - self._since) >= every:
-                line = f"... {self._load}, {seconds:.0f} s" + (f": {self._doing}" if self._doing else "")
+            if line := self._slow_ones(every):
                 with self._printing:
                     if self._is_terminal:
-                        print(
-                            _CLEAR_LINE + line[: shutil.get_terminal_size().columns - 1],
-                            end="",
-                            file=sys.stderr,
-                            flush=True,
-                        )
+                        self._clear()
+                        print(line[: shutil.get_terminal_size().columns - 1], end="", file=sys.stderr, flush=True)
                     else:
                         say(line, err=True)
+
+    def _slow_ones(self, seconds: float) -> str:
+        now, activities = time.monotonic(), filter(None, (self._opening, *self._by_thread.copy().values()))
+        slow = sorted((each for each in activities if now - each.since >= seconds), key=lambda each: each.since)
+        # A terminal's line has room for the names of several, or for what one is doing.
+        has_room = len(slow) == 1 or not self._is_terminal
+        parts = (
+            f"{each.name}, {now - each.since:.0f} s" + (f": {each.doing}" if each.doing and has_room else "")
+            for each in slow
+        )
+        return f"... {'; '.join(parts)}" if slow else ""
 
     def _clear(self) -> None:
         if self._is_terminal:

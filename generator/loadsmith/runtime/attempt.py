@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any
 
 from loadsmith.bundle.plan import BOOKKEEPING, Step
@@ -43,8 +44,12 @@ class Attempt:
         self.tick = tick
         self.once = once
         self.stuck_at: int | None = None
-        self.table = runtime.table_name(self.plan.table)
         self.begin()
+
+    @cached_property
+    def table(self) -> str:
+        """A job has none."""
+        return self.runtime.table_name(self.plan.table)
 
     def begin(self) -> None:
         self.started_at = datetime.now(UTC)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
+from copy import copy
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
@@ -38,6 +39,9 @@ class Observer:
 
     def finished(self, run: Run) -> None: ...
 
+    def ended(self) -> None:
+        """The load that this thread started has made its last run."""
+
 
 @dataclass(frozen=True)
 class Caller:
@@ -64,6 +68,12 @@ class Runtime:
     @cached_property
     def warehouse(self) -> Warehouse:
         return open_warehouse(self.environment, self.graph.zone)
+
+    def for_another_thread(self) -> "Runtime":
+        """It shares everything but the connection."""
+        other = copy(self)
+        other.warehouse = open_warehouse(self.environment, self.graph.zone)
+        return other
 
     def ledger(self, session: Session) -> Ledger:
         return Ledger(session, self.graph, self.environment.name)

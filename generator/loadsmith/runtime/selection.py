@@ -1,10 +1,10 @@
-"""Selectors: the name of a source, an area, an entity or a load, with + for its upstream or downstream."""
+"""Selectors: the name of a source, an area, an entity, a load or a job, with + for its upstream or downstream."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from loadsmith.bundle.graph import Graph
+from loadsmith.bundle.graph import JOB, Graph
 from loadsmith.bundle.plan import current_view_name
 from loadsmith.errors import UsageError, suggest
 
@@ -27,12 +27,14 @@ def select(graph: Graph, selectors: Sequence[str]) -> Selection:
     named: set[str] = set()
     for selector in selectors:
         name = selector.removeprefix("+").removesuffix("+")
+        if name not in by_name and JOB + name in by_name:
+            name = JOB + name
         if name not in by_name and (satellite := name.removesuffix(current_view_name(""))) in graph.entity_loads:
             raise UsageError(f"No entity is named {name}. A current view is made by its satellite: name {satellite}.")
         if name not in by_name:
             in_layers = [known for known in by_name if known.partition(".")[2] == name]
             mend = f"Did you mean {' or '.join(in_layers)}?" if in_layers else suggest(name, by_name)
-            raise UsageError(f"No source, subject area or entity is named {name}. {mend}")
+            raise UsageError(f"No source, subject area, entity or job is named {name}. {mend}")
         loads = by_name[name]
         named |= loads if "." in name else set()
         chosen |= loads

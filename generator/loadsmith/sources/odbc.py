@@ -11,7 +11,7 @@ from loadsmith.bundle.odbc_syntax import attributes
 from loadsmith.errors import DataFault, LoadsmithError, Unavailable, Unreachable, UsageError, missing_extra
 from loadsmith.sources.dbapi import extract
 from loadsmith.sources.driver import Cursor, Driver, Field
-from loadsmith.sources.engines import engine_for
+from loadsmith.sources.engines.choosing import engine_for
 from loadsmith.sources.engines.generic import GenericEngine
 from loadsmith.sources.request import Extraction, Request
 from loadsmith.sources.spool import unchecked_text

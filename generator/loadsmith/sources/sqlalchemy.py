@@ -11,7 +11,7 @@ from loadsmith.bundle.environment import Url
 from loadsmith.errors import DataFault, LoadsmithError, Unavailable, Unreachable, UsageError, nearest
 from loadsmith.sources.dbapi import extract
 from loadsmith.sources.driver import Cursor, Driver, Field, Kind, Row
-from loadsmith.sources.engines import engine_for
+from loadsmith.sources.engines.choosing import engine_for
 from loadsmith.sources.request import Extraction, Request
 
 # Where pip's name for a driver of SQLAlchemy's own dialects is not its module's.

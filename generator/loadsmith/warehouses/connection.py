@@ -7,9 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-from loadsmith.errors import LoadsmithError
+from loadsmith.errors import LoadsmithError, Unavailable
 from loadsmith.model.types import Column
 from loadsmith.warehouses.dialect import Dialect
+
+
+class Deadlock(Unavailable):
+    """The warehouse has rolled this transaction back to let another go on."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,10 @@ class Session(ABC):
 
     @abstractmethod
     def fetch(self, sql: str) -> list[tuple[Any, ...]]: ...
+
+    @abstractmethod
+    def cancel(self) -> None:
+        """Ends the statement that another thread is waiting for, if there is one."""
 
     @abstractmethod
     def describe(self, schema: str | None, name: str) -> Relation | None:
@@ -99,7 +107,8 @@ class Session(ABC):
         try:
             yield
         finally:
-            self.execute("ROLLBACK")
+            if not self.is_broken:
+                self.execute("ROLLBACK")
 
 
 class Warehouse(ABC):

@@ -1,21 +1,4 @@
-"""What differs between source databases, whichever driver reaches them."""
+"""What differs between source databases, whichever driver reaches them.
 
-from loadsmith.sources.driver import Driver
-from loadsmith.sources.engines.engine import Engine
-from loadsmith.sources.engines.generic import GenericEngine
-from loadsmith.sources.engines.mysql import MySqlEngine
-from loadsmith.sources.engines.postgres import PostgresEngine
-from loadsmith.sources.engines.sqlite import SqliteEngine
-from loadsmith.sources.request import Request
-
-# By ODBC's name for the database, or SQLAlchemy's for its dialect, in lower case.
-ENGINES: dict[str, type[Engine]] = {
-    "mariadb": MySqlEngine,
-    "mysql": MySqlEngine,
-    "postgresql": PostgresEngine,
-    "sqlite": SqliteEngine,
-}
-
-
-def engine_for(product: str, driver: Driver, request: Request) -> Engine:
-    return ENGINES.get(product.lower(), GenericEngine)(driver, request)
+It imports none of its modules: threads that import different ones at once would meet in a cycle.
+"""

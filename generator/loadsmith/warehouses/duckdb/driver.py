@@ -12,6 +12,7 @@ import duckdb
 
 from loadsmith.errors import DataFault, LoadsmithError, Unavailable
 from loadsmith.warehouses.duckdb.dialect import DuckDbDialect
+from loadsmith.warehouses.interrupting import cancellable, raise_if_interrupted
 
 DUCKDB = DuckDbDialect()
 Connection = duckdb.DuckDBPyConnection
@@ -32,9 +33,11 @@ _CSV_ERROR = re.compile(
 
 @contextmanager
 def explained() -> Iterator[None]:
+    raise_if_interrupted()
     try:
         yield
     except duckdb.Error as error:
+        raise_if_interrupted()
         message = re.sub(r"^Invalid Input Error: |\n+LINE \d+:.*", "", str(error), flags=re.DOTALL)
         if csv := _CSV_ERROR.search(message):
             cause = " ".join(csv["cause"].split())[:500]
@@ -51,6 +54,7 @@ def connect(zone: str, file: Path | None = None, *, read_only: bool = False) -> 
         TemporaryDirectory(prefix="loadsmith-") as spill,
         explained(),
         duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": spill}) as connection,
+        cancellable(connection.interrupt),
     ):
         connection.execute(f"SET TimeZone = {DUCKDB.literal(zone)}; SET enable_progress_bar = false")
         if file:

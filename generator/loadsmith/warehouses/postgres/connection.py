@@ -7,7 +7,7 @@ from loadsmith.bundle.environment import Url
 from loadsmith.errors import LoadsmithError
 from loadsmith.model.types import Column
 from loadsmith.warehouses.connection import BinaryCopy, LocalRows, Relation, Rows, Session, Warehouse
-from loadsmith.warehouses.postgres.driver import COPY_BUFFER_BYTES, POSTGRES, Connection, connect, explained
+from loadsmith.warehouses.postgres.driver import COPY_BUFFER_BYTES, POSTGRES, Connection, cancel, connect, guarded
 
 # A relation and the views that depend on it, directly or not, each after those that it reads.
 _DEPENDENT_VIEWS = """
@@ -54,12 +54,15 @@ class PostgresSession(Session):
         return self._connection.closed
 
     def execute(self, sql: str) -> int:
-        with explained(self._url):
+        with guarded(self._connection, self._url):
             return max(self._connection.execute(sql).rowcount, 0)
 
     def fetch(self, sql: str) -> list[tuple[Any, ...]]:
-        with explained(self._url):
+        with guarded(self._connection, self._url):
             return self._connection.execute(sql).fetchall()
+
+    def cancel(self) -> None:
+        cancel(self._connection)
 
     def describe(self, schema: str | None, name: str) -> Relation | None:
         table = POSTGRES.literal(POSTGRES.qualified(schema or "pg_temp", name))
@@ -81,7 +84,7 @@ class PostgresSession(Session):
         chunks = rows.chunks() if isinstance(rows, BinaryCopy) else _as_csv(rows, columns)
         names = POSTGRES.names(column.name for column in columns)
         statement = f"COPY {table} ({names}) FROM STDIN (FORMAT {'binary' if is_binary else 'csv'})"
-        with explained(self._url), self._connection.cursor() as cursor:
+        with guarded(self._connection, self._url), self._connection.cursor() as cursor:
             with cursor.copy(statement) as copy:
                 for chunk in chunks:
                     copy.write(chunk)

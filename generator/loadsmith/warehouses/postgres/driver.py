@@ -1,11 +1,13 @@
 """PostgreSQL's driver, for the warehouse and for sources: connecting, and its errors as Loadsmith's."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from loadsmith.bundle.environment import Url
 from loadsmith.errors import DataFault, LoadsmithError, Unavailable, Unreachable, missing_extra
+from loadsmith.warehouses.connection import Deadlock
+from loadsmith.warehouses.interrupting import cancellable, raise_if_interrupted
 from loadsmith.warehouses.postgres.dialect import PostgresDialect
 from loadsmith.warehouses.postgres.settings import set_session
 
@@ -18,6 +20,7 @@ except ImportError:
 POSTGRES = PostgresDialect()
 Connection = psycopg.Connection[tuple[Any, ...]]
 COPY_BUFFER_BYTES = 128 * 1024
+_CANCEL_SECONDS = 5
 
 # Keepalives notice a dead peer within minutes, instead of holding a load's lock for hours.
 _DEFAULTS = {"connect_timeout": 15, "application_name": "loadsmith", "keepalives_idle": 60}
@@ -25,14 +28,18 @@ _DEFAULTS = {"connect_timeout": 15, "application_name": "loadsmith", "keepalives
 
 @contextmanager
 def explained(url: Url, passing: type[Unavailable] = Unavailable) -> Iterator[None]:
+    raise_if_interrupted()
     try:
         yield
     except psycopg.Error as error:
+        raise_if_interrupted()
         parts = (error.diag.message_primary or str(error), error.diag.message_detail, error.diag.context)
         message = " ".join(" ".join(filter(None, parts)).split())
         kind: type[LoadsmithError] = LoadsmithError
         if isinstance(error, psycopg.DataError | psycopg.IntegrityError):
             kind = DataFault
+        elif isinstance(error, psycopg.errors.DeadlockDetected):
+            kind = Deadlock
         elif isinstance(error, psycopg.OperationalError):
             kind = passing
         # The server never repeats a password, but the client does when it can't read a URL.
@@ -40,12 +47,35 @@ def explained(url: Url, passing: type[Unavailable] = Unavailable) -> Iterator[No
         raise kind(message if error.sqlstate else url.scrub(message)) from None
 
 
+def cancel(connection: Connection) -> None:
+    if connection.pgconn.transaction_status == psycopg.pq.TransactionStatus.ACTIVE:
+        with suppress(psycopg.Error):
+            connection.cancel_safe(timeout=_CANCEL_SECONDS)
+
+
+@contextmanager
+def guarded(connection: Connection, url: Url) -> Iterator[None]:
+    """Explains errors, and lets no exception leave a statement running on the server with its locks.
+
+    psycopg cancels only for Ctrl-C and exit, while a time-out is raised from a signal handler.
+    """
+    try:
+        with explained(url):
+            yield
+    except BaseException:
+        if connection.pgconn.transaction_status == psycopg.pq.TransactionStatus.ACTIVE:
+            cancel(connection)
+            # Its reply is unread, so it can take no other statement. Closing rolls back.
+            connection.close()
+        raise
+
+
 @contextmanager
 def connect(url: Url, zone: str, *, read_only: bool = False) -> Iterator[Connection]:
     with explained(url, Unreachable):
         options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url.text)
         connection = psycopg.connect(autocommit=True, prepare_threshold=None, **options)
-    with explained(url), closing(connection):
+    with closing(connection), cancellable(lambda: cancel(connection)), guarded(connection, url):
         connection.execute(set_session(zone, read_only=read_only))
         yield connection
 
