@@ -7,10 +7,10 @@ from pathlib import Path
 
 import click
 
-from loadsmith.cli.loading import say_status
 from loadsmith.cli.options import env_option, project_option
 from loadsmith.cli.output import counted, say, say_table
 from loadsmith.cli.progress import Progress
+from loadsmith.cli.status import say_status
 from loadsmith.model.schedule import show_time
 from loadsmith.project.cache import current_bundle
 from loadsmith.runtime import runner

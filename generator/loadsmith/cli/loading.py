@@ -1,4 +1,4 @@
-"""The commands that run loads and tell of them: run, backfill, status and sql."""
+"""The commands that run loads: run, backfill, alerts and sql."""
 
 import os
 import sys
@@ -19,7 +19,7 @@ from loadsmith.cli.options import (
     promoted_option,
     selectors_argument,
 )
-from loadsmith.cli.output import COLOURS, counted, say, say_json, say_table
+from loadsmith.cli.output import COLOURS, counted, say, say_json
 from loadsmith.cli.progress import Progress
 from loadsmith.errors import Unavailable, UsageError
 from loadsmith.model.schedule import show_time
@@ -27,14 +27,12 @@ from loadsmith.project.cache import current_bundle
 from loadsmith.project.settings import Project
 from loadsmith.runtime import runner
 from loadsmith.runtime.context import Caller, Runtime
-from loadsmith.runtime.readiness import Readiness
 from loadsmith.runtime.records import Run
 from loadsmith.runtime.script import script
 from loadsmith.runtime.selection import select
-from loadsmith.runtime.status import Status, status
 
 
-def _runtime(project: Project, promoted: bool | None, *, is_deployed: bool = False) -> Runtime:
+def runtime_of(project: Project, promoted: bool | None, *, is_deployed: bool = False) -> Runtime:
     """Modelers try their edits in the first environment. Elsewhere a checkout must not bypass the promotions."""
     if promoted or (promoted is None and (is_deployed or project.environment_name in project.promotion[1:])):
         from loadsmith.release.repository import promoted_release
@@ -80,7 +78,7 @@ def run(
     if failed and again:
         raise UsageError("--failed runs nothing that is done, and --again does. Keep one.")
     opened = Project.open(project, env)
-    moment, runtime = parse_time(at, opened.zone), _runtime(opened, promoted)
+    moment, runtime = parse_time(at, opened.zone), runtime_of(opened, promoted)
     work = partial(runner.run, runtime, selectors, moment, again=again, full=full, resume=failed, parallel=parallel)
     _follow(runtime, work, moment, as_json)
 
@@ -109,7 +107,7 @@ def backfill(
 
     opened = Project.open(project, env)
     start, end = parse_time(first, opened.zone, "--from"), parse_end(last, opened.zone)
-    runtime = _runtime(opened, promoted)
+    runtime = runtime_of(opened, promoted)
     _follow(runtime, lambda: run_range(runtime, selectors, start, end, restart=restart), None, as_json, "backfill")
 
 
@@ -149,7 +147,7 @@ def alerts(at: str | None, project: Path | None, env: str) -> None:
     opened = Project.open(project, env)
     if not opened.environment.slack:
         raise UsageError(f"environments/{env}.yaml names no Slack. Add slack: {{token: ..., channel: ...}}.")
-    is_whole = _send_alerts(_runtime(opened, None, is_deployed=True), parse_time(at, opened.zone))
+    is_whole = _send_alerts(runtime_of(opened, None, is_deployed=True), parse_time(at, opened.zone))
     say("Every alert that is due has gone out." if is_whole else "Not every alert could be sent.")
     sys.exit(0 if is_whole else 1)
 
@@ -173,8 +171,11 @@ def _report(outcome: runner.Outcome, runs: list[Run], area_loads: dict[str, list
             say(f"{area.area} {verb} for {show_time(area.due, zone)}.", colour="red" if has_failed else "green")
         if area.missing:
             say(area.explain(zone), colour="yellow")
-        elif not area.due:
-            say(f"{area.explain(zone)} To publish it once more, add --again.")
+            continue
+        if not area.due:
+            say(f"{area.standing(zone)} To publish it once more, add --again.")
+        for line in area.waiver_lines(zone):
+            say(line, colour="yellow")
     counts = {
         word: len({run.load for run in runs if run.outcome == word} - outcome.failed.keys())
         for word in ("succeeded", "skipped")
@@ -182,62 +183,6 @@ def _report(outcome: runner.Outcome, runs: list[Run], area_loads: dict[str, list
     counts |= {"failed": len(outcome.failed), "held back": len(outcome.held_back)}
     parts = [f"{counted(count, 'load')} {word}" for word, count in counts.items() if count]
     say(f"{', '.join(parts) or 'Nothing was run'}.", bold=True)
-
-
-@click.command("status")
-@selectors_argument
-@at_option
-@promoted_option
-@project_option
-@env_option
-@json_option
-def show_status(
-    selectors: tuple[str, ...], at: str | None, promoted: bool | None, project: Path | None, env: str, as_json: bool
-) -> None:
-    """Show what ran, what failed and why, and what each subject area is waiting for."""
-    opened = Project.open(project, env)
-    runtime, moment = _runtime(opened, promoted), parse_time(at, opened.zone)
-    with Progress(None).ticking():
-        found = status(runtime, selectors, moment)
-    if as_json:
-        areas = [{"state": area.state, "is_late": area.is_late, **vars(area.readiness)} for area in found.areas]
-        say_json({"loads": found.loads, "areas": areas})
-    else:
-        say_status(found, opened.zone)
-
-
-def say_status(found: Status, zone: str) -> None:
-    say_table(
-        ("Load", "Runs in", "State", "Loaded for", "Last success"),
-        (
-            (
-                each.load,
-                each.group,
-                each.state,
-                each.tick and show_time(each.tick, zone),
-                each.last_success and each.last_success.summary.rstrip("."),
-            )
-            for each in sorted(found.loads, key=lambda each: each.group)
-        ),
-    )
-    for each in found.loads:
-        if each.failed_tick:
-            say(f"\n{each.load} failed for {show_time(each.failed_tick, zone)}: {each.error}", colour="red")
-    say()
-    for area in found.areas:
-        say(_area_text(area.state, area.readiness, zone), colour=COLOURS[area.state])
-        if area.is_late:
-            say(f"{area.readiness.area} is past its deadline.", colour="red")
-
-
-def _area_text(state: str, readiness: Readiness, zone: str) -> str:
-    lines = [readiness.explain(zone)] if readiness.missing or state != "failed" else []
-    if readiness.due and (readiness.missing or state == "failed"):
-        verb = "failed to publish" if state == "failed" else "is ready to publish"
-        lines.insert(0, f"{readiness.area} {verb} for {show_time(readiness.due, zone)}.")
-    if readiness.missing and readiness.published:
-        lines.append(f"  It last published for {show_time(readiness.published, zone)}.")
-    return "\n".join(lines)
 
 
 @click.command()

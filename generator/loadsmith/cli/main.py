@@ -5,7 +5,7 @@ import sys
 import click
 
 from loadsmith import __version__
-from loadsmith.cli import airflow, demo, deploying, jenkins, loading, modelling, releasing
+from loadsmith.cli import airflow, demo, deploying, jenkins, loading, modelling, operating, releasing, status
 from loadsmith.cli.output import say
 from loadsmith.errors import LoadsmithError, UsageError
 
@@ -27,7 +27,8 @@ def app() -> None:
 
 for command in (
     *(demo.demo, modelling.init, modelling.validate, modelling.generate),
-    *(loading.sql, loading.run, loading.backfill, loading.show_status, loading.alerts),
+    *(loading.sql, loading.run, loading.backfill, status.show_status),
+    *(operating.waive, loading.alerts, operating.dashboard),
     *(deploying.plan, deploying.apply, deploying.promote, deploying.rollback),
     _Group(
         "release",

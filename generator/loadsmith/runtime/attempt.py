@@ -12,6 +12,7 @@ from loadsmith.bundle.plan import BOOKKEEPING, Step
 from loadsmith.errors import DataFault, LoadsmithError, Unavailable, Unreachable
 from loadsmith.model.schedule import show_time
 from loadsmith.runtime.context import Runtime
+from loadsmith.runtime.readiness import deadline_of
 from loadsmith.runtime.records import UNREACHABLE, LoadState, Run, Window
 from loadsmith.runtime.renames import follow_renames
 from loadsmith.runtime.tables import Site
@@ -201,6 +202,15 @@ class Attempt:
 
     def _run(self, outcome: str, tick: datetime, message: str) -> Run:
         release, started_by = self.runtime.environment.release or self.runtime.graph.release, self.runtime.caller.name
-        return Run(
-            self.node.id, tick, outcome, release, started_by, self.started_at, datetime.now(UTC), message=message
+        node, graph = self.node, self.runtime.graph
+        run = Run(node.id, tick, outcome, release, started_by, self.started_at, datetime.now(UTC), message=message)
+        run = replace(run, log_url=self.runtime.caller.log_url)
+        if not node.area:
+            return replace(run, source=node.source or "")
+        return replace(
+            run,
+            area=node.area,
+            area_loads=len(graph.area_loads[node.area]),
+            deadline=deadline_of(graph, node.area, tick),
+            next_deadline=deadline_of(graph, node.area, graph.areas[node.area].after(tick)),
         )

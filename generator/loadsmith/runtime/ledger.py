@@ -3,18 +3,18 @@
 import json
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import fields
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from loadsmith.bundle.graph import Graph
-from loadsmith.runtime.ledger_format import FORMAT, SCOPE, found_format, is_json, table_of, upgrade
-from loadsmith.runtime.records import Alert, Batch, File, LoadState, Owned, Progress, Run
+from loadsmith.runtime.ledger_format import FORMAT, SCOPE, first_format, found_format, is_json, table_of, upgrade
+from loadsmith.runtime.records import Alert, Batch, File, LoadState, Owned, Pace, Progress, Run, Waiver, columns_of
 from loadsmith.runtime.succession import assign_states
 from loadsmith.warehouses.connection import Session
 from loadsmith.warehouses.dialect import Value
 
-Row = TypeVar("Row", Run, LoadState, Batch, Owned, Alert, File, Progress)
+Row = TypeVar("Row", Run, LoadState, Batch, Owned, Alert, File, Progress, Waiver)
 _ROWS_PER_STATEMENT = 500
 
 
@@ -41,13 +41,14 @@ class Ledger:
 
     def add(self, *rows: Row) -> None:
         for start in range(0, len(rows), _ROWS_PER_STATEMENT):
-            values = ", ".join(map(self._listed, rows[start : start + _ROWS_PER_STATEMENT]))
-            self._session.execute(
-                self._dialect.insert(table_of(type(rows[0])), (*SCOPE, *vars(rows[0])), f"VALUES {values}")
-            )
+            kind = type(rows[0])
+            names: list[str] = [column.name for column in columns_of(kind)]
+            values = ", ".join(self._listed(row, names) for row in rows[start : start + _ROWS_PER_STATEMENT])
+            self._session.execute(self._dialect.insert(table_of(kind), (*SCOPE, *names), f"VALUES {values}"))
 
-    def _listed(self, row: object) -> str:
-        own = (json.dumps(value) if isinstance(value, dict | list) else value for value in vars(row).values())
+    def _listed(self, row: object, names: list[str]) -> str:
+        values = (getattr(row, name) for name in names)
+        own = (json.dumps(value) if isinstance(value, dict | list) else value for value in values)
         return f"({', '.join(map(self._literal, (*self._scope, *own)))})"
 
     def states(self, loads: Collection[str] | None = None) -> dict[str, LoadState]:
@@ -57,11 +58,22 @@ class Ledger:
         by_entity = defaultdict(list)
         for state in self._select(LoadState, "TRUE" if loads is None else f"entity IN ({listed})"):
             by_entity[state.entity].append(state)
-        return {
+        states = {
             load: state
             for entity in entities
             for load, state in assign_states(self._graph.entity_loads[entity], by_entity[entity]).items()
         }
+        if loads is None or any(self._graph.loads[load].area for load in loads):
+            for waiver in self._waivers(None if loads is None else states):
+                if found := states.get(waiver.load):
+                    states[waiver.load] = replace(found, waivers=(*found.waivers, waiver))
+        return states
+
+    def _waivers(self, loads: Collection[str] | None) -> list[Waiver]:
+        if self._format < first_format(Waiver):
+            return []
+        listed = ", ".join(map(self._literal, loads or (None,)))
+        return self._select(Waiver, "TRUE" if loads is None else f'"load" IN ({listed})', "ORDER BY cutoff, waived_at")
 
     def entity_states(self, entity: str) -> list[LoadState]:
         """Also those of loads that the entity no longer has."""
@@ -175,6 +187,16 @@ class Ledger:
         latest = f"SELECT finished_at FROM {table_of(LoadState)} WHERE {self._in_scope}"
         return {run.load: run for run in self._select(Run, f"finished_at IN ({latest})", "ORDER BY finished_at")}
 
+    def paces(self, since: datetime) -> dict[str, Pace]:
+        """The medians of each load's successes since then."""
+        median = "PERCENTILE_CONT(0.5) WITHIN GROUP (ORDER BY EXTRACT(EPOCH FROM finished_at - {}))".format
+        rows = self._session.fetch(
+            f'SELECT "load", {median("started_at")}, '
+            f"{median('tick')} FILTER (WHERE started_by LIKE 'airflow % scheduled%try 1') FROM {table_of(Run)} "
+            f"WHERE {self._in_scope} AND outcome = 'succeeded' AND finished_at >= {self._literal(since)} GROUP BY 1"
+        )
+        return {load: Pace(seconds, lag) for load, seconds, lag in rows}
+
     @property
     def _in_scope(self) -> str:
         return self._equal(**dict(zip(SCOPE, self._scope, strict=True)))
@@ -187,7 +209,7 @@ class Ledger:
         return self._session.execute(self._dialect.delete(table_of(kind), where))
 
     def _select(self, kind: type[Row], where: str, tail: str = "") -> list[Row]:
-        columns = {each.name: is_json(each) for each in fields(kind) if each.metadata.get("format", 1) <= self._format}
+        columns = {c.name: is_json(c) for c in columns_of(kind) if c.metadata.get("format", 1) <= self._format}
         rows = self._session.fetch(
             f"SELECT {self._dialect.names(columns)} FROM {table_of(kind)} WHERE {self._in_scope} AND {where} {tail}"
         )

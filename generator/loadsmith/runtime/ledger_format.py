@@ -1,17 +1,18 @@
 """The ledger's tables: creating them, and bringing those of an older format up to date."""
 
 import json
-from dataclasses import MISSING, Field, fields
+from dataclasses import MISSING, Field
 from datetime import datetime
 from typing import Any, get_origin
 
 from loadsmith.bundle.environment import LEDGER_SCHEMA
 from loadsmith.errors import UsageError
 from loadsmith.model.types import BIGINT, BOOLEAN, TEXT, TIMESTAMPTZ
-from loadsmith.runtime.records import Alert, Batch, File, LoadState, Owned, Progress, Run
+from loadsmith.runtime.ledger_views import VIEWS
+from loadsmith.runtime.records import Alert, Batch, File, LoadState, Owned, Progress, Run, Waiver, columns_of
 from loadsmith.warehouses.connection import Session
 
-FORMAT = 2
+FORMAT = 3
 SCOPE = ("project", "environment")
 
 _VERSION = f"{LEDGER_SCHEMA}.format"
@@ -24,18 +25,25 @@ _TABLES: dict[type, tuple[str, int]] = {
     Alert: ("alert", 1),
     File: ("file", 2),
     Progress: ("backfill", 2),
+    Waiver: ("waiver", 3),
 }
-_INDEXES: dict[type, tuple[tuple[str, ...], int]] = {
-    LoadState: (("entity",), 1),
-    Owned: (("entity",), 1),
-    Batch: (("entity", "batch"), 1),
-    Run: (("load", "finished_at"), 2),
-    File: (("entity", "name"), 2),
-}
+_INDEXES: list[tuple[type, tuple[str, ...], int]] = [
+    (LoadState, ("entity",), 1),
+    (Owned, ("entity",), 1),
+    (Batch, ("entity", "batch"), 1),
+    (Run, ("load", "finished_at"), 2),
+    (File, ("entity", "name"), 2),
+    (Run, ("finished_at",), 3),
+    (Waiver, ("load",), 3),
+]
 
 
 def table_of(kind: type) -> str:
     return f"{LEDGER_SCHEMA}.{_TABLES[kind][0]}"
+
+
+def first_format(kind: type) -> int:
+    return _TABLES[kind][1]
 
 
 def is_json(column: Field[Any]) -> bool:
@@ -57,17 +65,18 @@ def upgrade(session: Session) -> None:
         return
     dialect, statements = session.dialect, []
     for kind, (_, since) in _TABLES.items():
-        types = dict.fromkeys(SCOPE, dialect.type_name(TEXT)) | {c.name: _type(session, c) for c in fields(kind)}
+        types = dict.fromkeys(SCOPE, dialect.type_name(TEXT)) | {c.name: _type(session, c) for c in columns_of(kind)}
         if since > found:
             statements.append(dialect.create_table(table_of(kind), types))
             continue
-        for column in (column for column in fields(kind) if column.metadata.get("format", 1) > found):
+        for column in (column for column in columns_of(kind) if column.metadata.get("format", 1) > found):
             default = json.dumps(column.default_factory()) if column.default_factory is not MISSING else column.default
-            assert isinstance(default, str | int)
+            assert isinstance(default, str | int | None)
             type_ = f"{types[column.name]} DEFAULT {dialect.literal(default)}"
             statements.append(dialect.add_column(table_of(kind), column.name, type_))
-    for kind, (columns, since) in _INDEXES.items():
+    for kind, columns, since in _INDEXES:
         statements += dialect.create_index(table_of(kind), columns) if since > found else ()
+    statements += (dialect.create_view(f"{LEDGER_SCHEMA}.{name}", select) for name, select in VIEWS.items())
     statements.append(
         dialect.delete(_VERSION, "TRUE") if found else dialect.create_table(_VERSION, {"version": "INTEGER"})
     )

@@ -1,13 +1,14 @@
 """When a subject area publishes. The operator, `run` and `status` all ask here."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import Any
 
 from loadsmith.bundle.graph import Graph, Node
 from loadsmith.model.schedule import Schedule, show_time
-from loadsmith.runtime.records import LoadState
+from loadsmith.runtime.records import LoadState, Waiver
 
 States = Mapping[str, LoadState]
 NOT_DUE, NOT_RUN = "not due yet", "has not run"
@@ -28,8 +29,22 @@ class Readiness:
     published: datetime | None  # the newest cutoff that all of the area's loads are done for
     due: datetime | None  # the cutoff to publish now, if any
     due_loads: list[str]
+    waived: list[Waiver] = field(default_factory=list)  # what it goes without, of what has not come in since
 
     def explain(self, zone: str, limit: int = 20) -> str:
+        return "\n".join([self.standing(zone, limit), *self.waiver_lines(zone, limit)])
+
+    def waiver_lines(self, zone: str, limit: int = 20) -> list[str]:
+        # Of a waiver's loads, those that the operator named tell the most.
+        waivers = [each for each in self.waived if each.is_named] or self.waived
+        lines = [
+            f"  {each.load} was waived for {show_time(each.cutoff, zone)} by {each.waived_by}: {each.reason}"
+            for each in waivers[:limit]
+        ]
+        more = len(self.waived) - len(lines)
+        return [*lines, f"  along with {more} more that {self.area} needs"] if more else lines
+
+    def standing(self, zone: str, limit: int = 20) -> str:
         cutoff = show_time(self.cutoff, zone)
         if not self.missing:
             if self.due or not self.published:
@@ -58,19 +73,26 @@ def assess(
     cutoffs = graph.areas[area]
     latest = cutoffs.latest(now)
     needs = graph.needs(loads)
-    covered: datetime | None = latest
+    reaches: dict[str, datetime | None] = {}
+    waivers: dict[tuple[datetime, str], Waiver] = {}
     missing = []
     for load in needs:
         state, schedule = states.get(load), graph.schedule(load)
         reached = _newest_covered(cutoffs, schedule, state.tick) if state and state.tick else None
         # Another area catches up by itself, and then counts as corrected.
         behind = not graph.loads[load].area and is_behind(graph.loads[load], states)
+        reaches[load] = usable = None if behind else reached
+        for waiver in waivers_of(states, load, area) if reached else ():
+            if waiver.cutoff <= latest and (not usable or usable < waiver.cutoff):
+                waivers.setdefault((waiver.cutoff, load), waiver)
+        if (latest, load) in waivers:
+            continue
         if not reached or reached < latest:
             missing.append(_uncovered(load, state, _needed_tick(cutoffs, schedule, latest), now))
         elif behind and state and state.tick:
             reason = f"failed: {state.error}" if state.error else "must run again, as what it reads was corrected"
             missing.append(Missing(load, state.tick, reason))
-        covered = min(covered, reached) if covered and reached and not behind else None
+    covered = _covered(latest, reaches, waivers)
 
     ticks = [cutoffs.latest(tick) if load in states and (tick := states[load].tick) else None for load in loads]
     done = [tick for tick in ticks if tick]
@@ -91,7 +113,28 @@ def assess(
             if load in stale or stale.intersection(graph.loads[load].inputs):
                 stale.add(load)
                 due_loads.append(load)
-    return Readiness(area, latest, missing, published, covered if due_loads else None, due_loads)
+    waived = [waiver for waiver in waivers.values() if waiver.cutoff in (latest, covered)]
+    return Readiness(area, latest, missing, published, covered if due_loads else None, due_loads, waived)
+
+
+def waivers_of(states: States, load: str, area: str | None) -> list[Waiver]:
+    return [waiver for waiver in states[load].waivers if waiver.area == area]
+
+
+def _covered(
+    latest: datetime, reaches: Mapping[str, datetime | None], waivers: Collection[tuple[datetime, str]]
+) -> datetime | None:
+    """The newest cutoff that each load has reached or is waived for. A waiver covers no cutoff but its own."""
+    candidates = {cutoff for cutoff, _ in waivers} | {min([latest, *filter(None, reaches.values())])}
+    for cutoff in sorted(candidates, reverse=True):
+        if all((reached and reached >= cutoff) or (cutoff, load) in waivers for load, reached in reaches.items()):
+            return cutoff
+    return None
+
+
+def deadline_of(graph: Graph, area: str, cutoff: datetime) -> datetime:
+    seconds = graph.deadlines.get(area)
+    return graph.areas[area].after(cutoff) if seconds is None else cutoff + timedelta(seconds=seconds)
 
 
 def missed_cutoff(graph: Graph, readiness: Readiness, now: datetime) -> datetime | None:
@@ -120,11 +163,13 @@ def stalling_loads(graph: Graph, states: States, now: datetime) -> list[str]:
     return [load for load in graph.loads if load in stalling]
 
 
+@lru_cache(maxsize=4096)  # thousands of loads share a few schedules and ticks
 def _newest_covered(cutoffs: Schedule, schedule: Schedule, tick: datetime) -> datetime:
     """Success for `tick` covers the cutoffs up to it, and each later one that passes before the next tick."""
     return max(cutoffs.latest(tick), cutoffs.before(cutoffs.latest(schedule.after(tick))))
 
 
+@lru_cache(maxsize=4096)
 def _needed_tick(cutoffs: Schedule, schedule: Schedule, cutoff: datetime) -> datetime:
     first = schedule.earliest(cutoff)
     return first if first < cutoffs.after(cutoff) else schedule.before(cutoff)
@@ -146,10 +191,14 @@ def seen_now(node: Node, states: States, up_to: datetime | None) -> dict[str, li
 
 
 def is_behind(node: Node, states: States) -> bool:
-    """Whether a re-run has since changed an input's rows, for a tick that the load relied on."""
+    """Whether a re-run has since changed an input's rows, for a tick that the load relied on, or a waived one is in."""
     seen = states[node.id].seen if node.id in states else {}
     for load in seen.keys() & states.keys() & set(node.inputs):
         relied_on, known = seen[load]
         if any(number > known and tick <= relied_on for tick, number in states[load].corrections.items()):
             return True
+        for waiver in waivers_of(states, load, node.area):
+            is_in = (tick := states[load].tick) and datetime.fromisoformat(relied_on) < waiver.tick <= tick
+            if is_in and waiver.cutoff == states[node.id].tick:
+                return True
     return False

@@ -1,6 +1,6 @@
 """The ledger's rows. Their fields are its tables' columns, so changing one needs a new ledger format."""
 
-from dataclasses import dataclass, field
+from dataclasses import Field, dataclass, field, fields
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -9,8 +9,20 @@ from loadsmith.bundle.plan import BatchKind
 # Starts the cause of a failure to connect, before the source's name.
 UNREACHABLE = "unreachable "
 _CORRECTIONS_KEPT = 200
-# Marks a column that a ledger of format 1 lacks.
+# These mark the columns that older ledgers lack.
 _SINCE_2 = {"format": 2}
+_SINCE_3 = {"format": 3}
+
+
+def columns_of(kind: type) -> list[Field[Any]]:
+    return [each for each in fields(kind) if each.metadata.get("is_column", True)]
+
+
+class Pace(NamedTuple):
+    """How long a load usually takes, worked out from its runs."""
+
+    seconds: float
+    lag: float | None  # from its tick to its end, when Airflow schedules it
 
 
 class Window(NamedTuple):
@@ -36,12 +48,33 @@ class Run:
     watermark: str | None = None
     window_start: datetime | None = None
     message: str = ""
+    # What the views need to know of the model, as it was then.
+    source: str = field(default="", metadata=_SINCE_3)
+    area: str = field(default="", metadata=_SINCE_3)
+    area_loads: int | None = field(default=None, metadata=_SINCE_3)
+    deadline: datetime | None = field(default=None, metadata=_SINCE_3)
+    next_deadline: datetime | None = field(default=None, metadata=_SINCE_3)
+    log_url: str = field(default="", metadata=_SINCE_3)
 
     @property
     def summary(self) -> str:
         counts = {"inserted": self.rows_inserted, "updated": self.rows_updated, "deleted": self.rows_deleted}
         written = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "no rows written"
         return f"{written}. {self.message}".strip() if self.outcome == "succeeded" else self.message
+
+
+@dataclass(frozen=True)
+class Waiver:
+    """An operator's leave for an area to publish one cutoff without a load."""
+
+    area: str
+    cutoff: datetime
+    load: str
+    tick: datetime  # the one that the area needed
+    is_named: bool  # or else it was left out along with one that was
+    waived_by: str
+    waived_at: datetime
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -81,6 +114,8 @@ class LoadState:
     staged_columns: list[str] = field(default_factory=list, metadata=_SINCE_2)  # those of an extract's last batch
     # By incremental column: the greatest value among the outdated stage rows that were purged.
     purged_until: dict[str, str] = field(default_factory=dict, metadata=_SINCE_2)
+    # From their own table, the oldest first. They come along whenever an area's load is among the states read.
+    waivers: tuple[Waiver, ...] = field(default=(), compare=False, metadata={"is_column": False})
 
     @property
     def last_correction(self) -> int:

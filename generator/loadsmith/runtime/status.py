@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
 from loadsmith.runtime.context import Runtime
+from loadsmith.runtime.outlook import Forecaster, Outlook
 from loadsmith.runtime.readiness import Readiness, assess, is_behind, missed_cutoff
-from loadsmith.runtime.records import LoadState, Run
+from loadsmith.runtime.records import LoadState, Pace, Run
 from loadsmith.runtime.selection import select
+
+_LOOK_BACK = timedelta(days=14)
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class AreaStatus:
     state: str  # published, ready, waiting or failed
     is_late: bool
     readiness: Readiness
+    outlook: Outlook | None  # None once it has published
 
 
 @dataclass(frozen=True)
@@ -41,16 +45,27 @@ def status(runtime: Runtime, selectors: Sequence[str], at: datetime) -> Status:
     with runtime.warehouse.session() as session:
         ledger = runtime.ledger(session)
         states, successes = (ledger.states(), ledger.last_successes()) if ledger.exists() else ({}, {})
+        assessed = [
+            assess(graph, states, area, at) for area, loads in graph.area_loads.items() if not chosen.isdisjoint(loads)
+        ]
+        # A load that runs too seldom for the look-back goes by its last success.
+        paces = {
+            load: Pace((run.finished_at - run.started_at).total_seconds(), None) for load, run in successes.items()
+        }
+        if states and any(readiness.due or readiness.missing for readiness in assessed):
+            paces |= ledger.paces(datetime.now(UTC) - _LOOK_BACK)
 
-    areas = []
-    for area, loads in graph.area_loads.items():
-        if chosen.intersection(loads):
-            readiness = assess(graph, states, area, at)
-            if any(load in states and states[load].error for load in readiness.due_loads):
-                word = "failed"
-            else:
-                word = "ready" if readiness.due else "waiting" if readiness.missing else "published"
-            areas.append(AreaStatus(word, missed_cutoff(graph, readiness, at) is not None, readiness))
+    areas, forecaster = [], Forecaster(graph, states, paces, at)
+    for readiness in assessed:
+        if any(load in states and states[load].error for load in readiness.due_loads):
+            word = "failed"
+        else:
+            word = "ready" if readiness.due else "waiting" if readiness.missing else "published"
+        missed = missed_cutoff(graph, readiness, at)
+        # What makes it late, or has failed, may belong to an earlier cutoff than the latest.
+        cutoff = max(filter(None, (missed, readiness.due)), default=readiness.cutoff)
+        outlook = None if word == "published" else forecaster.outlook(readiness.area, cutoff)
+        areas.append(AreaStatus(word, missed is not None, readiness, outlook))
     chosen.update(need for area in selectors if area in graph.areas for need in graph.needs(graph.area_loads[area]))
 
     statuses = []
