@@ -90,5 +90,5 @@ def test_every_query_of_the_dashboard(tmp_path, postgres_server):
         "Late publications": [(2,)],
         "Failed runs": [(1,)],
         "Areas": [("sales", True), ("people", False)],
-        "Failing loads": [("stage.a", "")],
+        "Failing loads": [("stage.a", "extract")],
     }

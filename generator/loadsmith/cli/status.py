@@ -20,7 +20,7 @@ from loadsmith.cli.progress import Progress
 from loadsmith.model.schedule import show_time
 from loadsmith.project.settings import Project
 from loadsmith.runtime.outlook import Outlook
-from loadsmith.runtime.readiness import Readiness
+from loadsmith.runtime.readiness import NOT_DUE, Readiness
 from loadsmith.runtime.status import AreaStatus, Status, status
 
 _LEGS_SHOWN = 12
@@ -91,10 +91,11 @@ def _outlook_lines(outlook: Outlook, zone: str) -> Iterator[str]:
     for cause in outlook.causes:
         facts = [f"holds back {counted(cause.holds_back, 'load')}"] if cause.holds_back else []
         facts += [f"owner {cause.owner}"] if cause.owner else []
-        yield "; ".join([f"  Root cause: {cause.load}, tick {show_time(cause.tick, zone)}, {cause.state}", *facts])
+        label = "First to come" if cause.state == NOT_DUE else "Root cause"
+        yield "; ".join([f"  {label}: {cause.load}, tick {show_time(cause.tick, zone)}, {cause.state}", *facts])
         yield from (f"    {line}" for line in (*cause.error.splitlines(), cause.log_url) if line)
     if outlook.has_more_causes:
-        yield "  It has more root causes than these."
+        yield "  There are more like these."
     if not outlook.expected_finish:
         return
     condition = ", if what failed is run again now" if outlook.assumes_rerun else ""
