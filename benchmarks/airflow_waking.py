@@ -1,5 +1,6 @@
 """From the end of the last needed load to the start of the first publish task, beside a sensor and a bare asset."""
 
+import re
 import shutil
 import time
 from datetime import UTC, datetime, timedelta
@@ -24,6 +25,9 @@ class Waking:
         model(self._lab, {"last": "0 2 * * *"}, {"probe": ["last"]})
         self._lab.cli("run")
         self._lab.cli("generate", "--out", out)
+        # What leads up to the timed part would queue for minutes behind the big batch.
+        batch = out / f"dags/{BATCH}.py"
+        batch.write_text(re.sub(r"priority_weight=\d+", "priority_weight=399", batch.read_text()))
         shutil.copy(PEERS / "airflow/waking.py", out / "dags")
 
     def report(self, airflow, when, times):

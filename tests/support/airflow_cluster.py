@@ -27,6 +27,7 @@ TUNED = {
     "WORKERS__MIN_HEARTBEAT_INTERVAL": 15,
     "WORKERS__EXECUTION_API_TIMEOUT": 30,
 }
+_PLUGIN = "import gc\ngc.set_threshold(100_000)\n"
 QUIET = {"AIRFLOW__CORE__LOAD_EXAMPLES": "False", "DO_NOT_TRACK": "1", "SCARF_NO_ANALYTICS": "true"}
 
 
@@ -100,7 +101,7 @@ def airflow_cluster(home, server, dags_folder, settings, *, python=sys.executabl
     """An API server, a DAG processor and a scheduler. DAGs start paused. `preload` is what a plugin imports."""
     port, database, password = free_port(), server.new_database(), secrets.token_hex(8)
     (home / "plugins").mkdir(parents=True)
-    (home / "plugins/preload.py").write_text("".join(f"import {module}\n" for module in preload))
+    (home / "plugins/preload.py").write_text(_PLUGIN + "".join(f"import {module}\n" for module in preload))
     (home / "passwords.json").write_text(json.dumps({"admin": password}))
     own = {
         "CORE__DAGS_FOLDER": dags_folder,

@@ -1,6 +1,7 @@
 """The operators: thin callers of the runtime, which is imported only when a task runs."""
 
 import re
+import signal
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
@@ -153,7 +154,10 @@ class LoadOperator(LoadsmithOperator):
         began = datetime.now(UTC)
         try:
             run_load(self.runtime, self.task_id, tick, once=once, full=full)
-        except AirflowTaskTimeout:
+        except (AirflowTaskTimeout, RuntimeError):
+            # DuckDB puts a RuntimeError in the place of Airflow's exception. Airflow's spent timer tells them apart.
+            if not self.execution_timeout or signal.getitimer(signal.ITIMER_REAL)[0]:
+                raise
             # It would take as long again, so this is a failure that no retry follows.
             error = LoadsmithError(
                 f"It ran past its time-out of {self.execution_timeout}. Find what slowed it, or raise its timeout."

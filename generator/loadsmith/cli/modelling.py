@@ -10,8 +10,17 @@ from typing import TYPE_CHECKING
 
 import click
 
-from loadsmith.cli.options import PATH, env_option, json_option, project_option, scratch_option
+from loadsmith.cli.options import (
+    PATH,
+    env_option,
+    json_option,
+    project_option,
+    promoted_option,
+    scratch_option,
+    selectors_argument,
+)
 from loadsmith.cli.output import COLOURS, counted, say, say_json
+from loadsmith.errors import UsageError
 from loadsmith.model.problems import InvalidProject, Problem, errors_in
 from loadsmith.project import scaffold
 from loadsmith.project.settings import Project
@@ -71,22 +80,37 @@ def validate(scratch: bool, project: Path | None, env: str, as_json: bool) -> No
 
 
 @click.command()
+@selectors_argument
 @click.option("--out", type=PATH, required=True, metavar="DIR", help="Gets the folders dags and sql.")
+@promoted_option
 @project_option
 @env_option
 @json_option
-def generate(out: Path, project: Path | None, env: str, as_json: bool) -> None:
-    """Write the DAG files with all that Airflow needs, and each load's SQL."""
+def generate(
+    selectors: tuple[str, ...], out: Path, promoted: bool | None, project: Path | None, env: str, as_json: bool
+) -> None:
+    """Write the DAG files with all that Airflow needs, and each load's SQL. With selectors, write a reload DAG."""
+    from loadsmith.cli.loading import _runtime
     from loadsmith.project.generate import generate
+    from loadsmith.project.reload import generate_reload
 
-    generated = generate(Project.open(project, env), out / "dags", out / "sql")
+    opened = Project.open(project, env)
+    if selectors:
+        generated = generate_reload(opened, _runtime(opened, promoted), selectors, out / "dags")
+    elif promoted:
+        raise UsageError("--promoted is for a reload DAG. Give a selector, or use `loadsmith release export`.")
+    else:
+        generated = generate(opened, out / "dags", out / "sql")
     if as_json:
         say_json(generated)
         return
     for dag in generated.dags:
         say(f"  {dag}")
     say(f"Wrote {counted(len(generated.dags), 'DAG')} to {out / 'dags'}.")
-    say(f"Wrote the SQL of {counted(generated.loads, 'load')} to {out / 'sql'}.")
+    if selectors:
+        say(f"Trigger it in Airflow to run {counted(generated.loads, 'load')} of release {generated.release}.")
+    else:
+        say(f"Wrote the SQL of {counted(generated.loads, 'load')} to {out / 'sql'}.")
     if generated.pools:
         say(f"Their tasks wait until their pools exist. Make those with: airflow pools import {generated.pools}")
 

@@ -33,10 +33,8 @@ def generate_reload(project: Project, runtime: Runtime, selectors: Sequence[str]
     pools = pools_of({source: slots for source, slots in graph.max_parallel.items() if source in sources}, project.name)
 
     # A load also reads the plans of its neighbours.
-    contents = {
-        layout.plan_file(environment.dialect, load): runtime.bundle.plan(load).to_json() for load in graph.loads
-    }
-    files = {name: layout.encode(data).encode() for name, data in contents.items()} | {
+    plans = {layout.plan_file(environment.dialect, load): runtime.bundle.plan(load) for load in graph.loads}
+    files = {name: layout.encode(plan.to_json()).encode() for name, plan in plans.items()} | {
         layout.GRAPH_FILE: layout.encode(graph.to_json()).encode(),
         layout.SETTINGS_FILE: layout.settings_file(environment),
         layout.POOLS_FILE: json.dumps(pools, indent=2).encode(),
