@@ -1,7 +1,6 @@
 """The operators: thin callers of the runtime, which is imported only when a task runs."""
 
 import re
-import signal
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow.sdk import Asset, AssetAlias, BaseOperator, Context
-from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowSkipException, AirflowTaskTimeout
+from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowSkipException
 
 from loadsmith.errors import LoadsmithError, Unavailable
 
@@ -148,16 +147,15 @@ class LoadOperator(LoadsmithOperator):
         self._run(tick, once=once and context["ti"].try_number <= 1, full=_is_asked(context, "full"))
 
     def _run(self, tick: datetime, *, once: bool = False, full: bool = False) -> None:
+        from loadsmith.airflow.time_outs import TimedOut, following_time_out
         from loadsmith.runtime.attempt import Attempt
         from loadsmith.runtime.loads import run_load
 
         began = datetime.now(UTC)
         try:
-            run_load(self.runtime, self.task_id, tick, once=once, full=full)
-        except (AirflowTaskTimeout, RuntimeError):
-            # DuckDB puts a RuntimeError in the place of Airflow's exception. Airflow's spent timer tells them apart.
-            if not self.execution_timeout or signal.getitimer(signal.ITIMER_REAL)[0]:
-                raise
+            with following_time_out():
+                run_load(self.runtime, self.task_id, tick, once=once, full=full)
+        except TimedOut:
             # It would take as long again, so this is a failure that no retry follows.
             error = LoadsmithError(
                 f"It ran past its time-out of {self.execution_timeout}. Find what slowed it, or raise its timeout."

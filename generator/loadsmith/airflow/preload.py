@@ -5,6 +5,7 @@ import importlib
 # Drivers are left to the tasks that use them: some start threads on import, which a fork would lose.
 for module in (
     "airflow.dag_processing.dagbag",
+    "loadsmith.airflow.time_outs",
     "loadsmith.alerts.notifying",
     "loadsmith.runtime.deployed",
     "loadsmith.runtime.loads",
