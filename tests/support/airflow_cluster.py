@@ -18,13 +18,13 @@ from support.postgres import free_port
 
 # Those that docs/airflow.md gives for production.
 TUNED = {
-    "CORE__PARALLELISM": 24,
+    "CORE__PARALLELISM": 32,
     "CORE__MAX_ACTIVE_TASKS_PER_DAG": 12,
-    "SCHEDULER__MAX_TIS_PER_QUERY": 24,
+    "SCHEDULER__MAX_TIS_PER_QUERY": 32,
     "SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": 0.1,
     "DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": 600,
     "DAG_PROCESSOR__PARSING_PROCESSES": 1,
-    "WORKERS__MIN_HEARTBEAT_INTERVAL": 15,
+    "WORKERS__MIN_HEARTBEAT_INTERVAL": 2,
     "WORKERS__EXECUTION_API_TIMEOUT": 30,
 }
 _PLUGIN = "import gc\ngc.set_threshold(100_000)\n"
