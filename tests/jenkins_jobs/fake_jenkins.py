@@ -32,6 +32,7 @@ class FakeJenkins:
     url: str = ""
     jobs: dict = field(default_factory=dict)  # full name -> config.xml
     started: list = field(default_factory=list)  # (job, parameters)
+    stopped: list = field(default_factory=list)  # queue ids and builds
     queue_item: list = field(default_factory=lambda: [QUEUED, QUEUED, STARTED])  # None once it has expired
     queued_status: int = 201
     builds: list = field(default_factory=lambda: [{"number": 8, "queueId": 111}, {"number": 7, "queueId": 110}])
@@ -83,6 +84,9 @@ class FakeJenkins:
                 return self.queued_status, "", {"Location": f"{self.url}/queue/item/110/"}
             case "GET", "queue/item/110/api/json":
                 return (item := next_of(self.queue_item)) and (200, item, {})
+            case "POST", "7/stop" | "queue/cancelItem":
+                self.stopped.append(query.get("id", action))
+                return 200, "", {}
             case "GET", "7/api/json":
                 return 200, next_of(self.states), {}
             case "GET", "7/logText/progressiveText":

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -43,14 +43,25 @@ class Environment:
 
     def scrub(self, message: str) -> str:
         """Without the secrets that these settings refer to, or anything that is spelt like a password."""
+        return without_secrets(message, self.secrets())
+
+    def secrets(self) -> set[str]:
         written = json.dumps([self.warehouse, self.connections, self.slack])
-        secrets = {os.environ.get(name, "") for name in _VARIABLE.findall(written) if _SECRET_NAME.search(name)}
+        secrets = {os.environ.get(name, "") for name in variables_in(written) if is_secret(name)}
         for connection in (self.warehouse, *self.connections.values()):
             if isinstance(connection, str):
                 secrets.update(passwords_in(_fill_what_is_set(connection)))
             elif "odbc" in connection:
                 secrets.update(odbc_passwords(filled(connection["odbc"], _fill_what_is_set)))
-        return without_secrets(message, secrets)
+        return secrets
+
+
+def variables_in(text: str) -> list[str]:
+    return _VARIABLE.findall(text)
+
+
+def is_secret(name: str) -> bool:
+    return _SECRET_NAME.search(name) is not None
 
 
 def is_folder(connection: WrittenConnection) -> bool:
@@ -58,12 +69,21 @@ def is_folder(connection: WrittenConnection) -> bool:
 
 
 def without_secrets(message: str, secrets: Iterable[str]) -> str:
+    return scrubber(secrets)(message)
+
+
+def scrubber(secrets: Iterable[str]) -> Callable[[str], str]:
     # Blotting out a very short one would garble the message, and show what it is.
     long = [secret for secret in secrets if len(secret) > 3]
     spellings = {each for s in long for each in (s, quote(s, safe=""), unquote(s), s.replace("}", "}}"))}
-    for secret in sorted(spellings, key=len, reverse=True):
-        message = message.replace(secret, "***")
-    return _SPELT_SECRET.sub(r"\1\2***", message)
+    longest_first = sorted(spellings, key=len, reverse=True)
+
+    def scrub(message: str) -> str:
+        for secret in longest_first:
+            message = message.replace(secret, "***")
+        return _SPELT_SECRET.sub(r"\1\2***", message)
+
+    return scrub
 
 
 def _fill_what_is_set(text: str) -> str:
@@ -81,6 +101,11 @@ def expand(text: str) -> str:
         return quote(value, safe="") if quoted else value
 
     return _VARIABLE.sub(value_of, text)
+
+
+def fill(text: str) -> str:
+    """Fills in variables as they are, with no quoting."""
+    return _VARIABLE.sub(lambda variable: expand(variable[0]), text)
 
 
 def scheme_of(url: str) -> str:
@@ -144,7 +169,7 @@ class OdbcString:
 
     @classmethod
     def read(cls, written: str) -> "OdbcString":
-        return cls(filled(written, lambda part: _VARIABLE.sub(lambda variable: expand(variable[0]), part)))
+        return cls(filled(written, fill))
 
     @property
     def passwords(self) -> list[str]:

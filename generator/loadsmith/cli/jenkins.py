@@ -16,11 +16,11 @@ from loadsmith.project.settings import Project
 def sync(project: Path | None, env: str) -> None:
     """Create or update the folder, the build job, each environment's job and the watch on the metadata DB."""
     from loadsmith.jenkins.layout import WATCH_JOB, Layout
-    from loadsmith.jenkins.server import Server, job_path
+    from loadsmith.jenkins.server import job_path
     from loadsmith.jenkins.sync import sync as sync_items
 
     layout = Layout(Project.open(project, env))
-    server = Server(layout.settings)
+    server = layout.server()
     for name, outcome in sync_items(layout, server):
         say(f"  {outcome:8} {name}")
     if layout.project.has_embedded_db:
@@ -48,7 +48,6 @@ def build(
     """Start a build, follow its log and exit with its result."""
     from loadsmith.jenkins.builds import Build
     from loadsmith.jenkins.layout import Layout
-    from loadsmith.jenkins.server import Server
 
     choices = {"--branch": branch, "--promote": promote, "--rollback": rollback or None, "--job": job}
     given = [option for option, value in choices.items() if value is not None]
@@ -62,7 +61,7 @@ def build(
     layout = Layout(Project.open(project))
     job = job or (layout.environment_job(env or "dev") if promote or rollback else layout.branch_job(branch))
     parameters = {"VERSION": promote, "ROLLBACK": "true" if rollback else None, "APPROVE": approve}
-    outcome = Build(Server(layout.settings), job, say).run({name: value for name, value in parameters.items() if value})
+    outcome = Build(layout.server(), job, say).run({name: value for name, value in parameters.items() if value})
     if outcome.result != "SUCCESS":
         raise LoadsmithError(f"Build {outcome.number} of {job} ended as {outcome.result}. See {outcome.url}")
     say(f"Build {outcome.number} of {job} succeeded.", colour="green")
@@ -75,8 +74,7 @@ def lint(project: Path | None, env: str) -> None:
     """Check the Jenkinsfile with the server's linter."""
     from loadsmith.jenkins.layout import JENKINSFILE, Layout
     from loadsmith.jenkins.lint import lint as lint_on_server
-    from loadsmith.jenkins.server import Server
 
     layout = Layout(Project.open(project, env))
-    lint_on_server(layout.read_jenkinsfile(), Server(layout.settings))
+    lint_on_server(layout.read_jenkinsfile(), layout.server())
     say(f"{JENKINSFILE} is valid.", colour="green")

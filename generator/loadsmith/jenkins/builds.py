@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -24,22 +25,44 @@ class Outcome:
 
 
 class Build:
-    def __init__(self, server: Server, job: str, say: Callable[[str], None]) -> None:
+    def __init__(
+        self, server: Server, job: str, say: Callable[[str], None], sleep: Callable[[float], None] = time.sleep
+    ) -> None:
         self._server = server
         self._job = job
         self._path = job_path(job)
         self._url = server.url + self._path
         self._show = say
+        self._sleep = sleep
+        self._queue_id: int | None = None
+        self._number: int | None = None
+        self.was_requested = False
 
     def run(self, parameters: dict[str, str]) -> Outcome:
-        number = self._wait_for_start(self._enqueue(parameters))
+        self._queue_id = self._enqueue(parameters)
+        self._number = number = self._wait_for_start(self._queue_id)
         path = f"{self._path}{number}/"
         self._say(f"Build {number} of {self._job} has started: {self._server.url}{path}")
         self._follow_log(path)
         # A pipeline can have a result while it still runs, and a worse one by its end.
         while (state := self._poll(path, "building,result"))["building"] or not state["result"]:
-            time.sleep(POLL_SECONDS)
+            self._sleep(POLL_SECONDS)
         return Outcome(number, state["result"], self._server.url + path)
+
+    def stop(self) -> None:
+        """Takes the build out of the queue, or aborts it."""
+        try:
+            if self._queue_id and not self._number:
+                # Some versions answer 404 although they have cancelled it.
+                with suppress(NotFound):
+                    self._server.post(f"queue/cancelItem?id={self._queue_id}", {})
+                # It may have started since the last look.
+                item = self._server.describe(f"queue/item/{self._queue_id}/", "executable[number]")
+                self._number = (item.get("executable") or {}).get("number")
+            if self._number:
+                self._server.post(f"{self._path}{self._number}/stop", {})
+        except LoadsmithError as error:
+            self._say(f"The build could not be stopped, and may still be running: {error}")
 
     def _say(self, line: str) -> None:
         self._show(self._server.scrub(line))
@@ -48,10 +71,8 @@ class Build:
         known = self._parameter_names()
         if unknown := sorted(parameters.keys() - known):
             # Jenkins would drop them, and run another build than the one that was asked for.
-            raise UsageError(
-                f"{self._job} has no parameter {', '.join(unknown)}. Run `loadsmith jenkins sync`, or for a branch's "
-                "job build once without any, so that Jenkins reads them from the Jenkinsfile."
-            )
+            raise UsageError(f"{self._job} has no parameter {', '.join(unknown)}. {self._server.mends.parameter}")
+        self.was_requested = True
         try:
             # The job decides the address, also when no parameter is given.
             response = self._server.post(self._path + ("buildWithParameters" if known else "build"), parameters)
@@ -66,8 +87,7 @@ class Build:
             job = self._server.describe(self._path, "buildable,jobs[name],property[parameterDefinitions[name]]")
         except NotFound as error:
             raise UsageError(
-                f"Jenkins has no job {self._job}, or hides it from this user. Run `loadsmith jenkins sync`. "
-                "A branch gets its job when Jenkins next scans the repository."
+                f"Jenkins has no job {self._job}, or hides it from this user. {self._server.mends.job}"
             ) from error
         if "jobs" in job:
             raise UsageError(f"{self._job} holds other jobs. Name one of them: see {self._url}")
@@ -90,7 +110,7 @@ class Build:
             if item.get("why") and not has_said_why:
                 self._say(f"Waiting in the queue: {item['why']}")
                 has_said_why = True
-            time.sleep(POLL_SECONDS)
+            self._sleep(POLL_SECONDS)
 
     def _find_build(self, queue_id: int) -> int:
         """Jenkins forgets a queue item minutes after it has left, but the build remembers its id."""
@@ -112,7 +132,7 @@ class Build:
                 self._say(line.decode(errors="replace").rstrip("\r"))
             if is_last:
                 return
-            time.sleep(POLL_SECONDS)
+            self._sleep(POLL_SECONDS)
 
     def _poll(self, path: str, tree: str) -> dict[str, Any]:
         return self._patiently(lambda: self._server.describe(path, tree))
@@ -125,4 +145,4 @@ class Build:
             except Unavailable as error:
                 if time.monotonic() >= deadline:
                     raise Unavailable(f"{error} The build may still be running: see {self._url}") from error
-            time.sleep(POLL_SECONDS)
+            self._sleep(POLL_SECONDS)

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 
+from loadsmith.bundle.environment import expand
 from loadsmith.errors import UsageError, suggest
+from loadsmith.jenkins.server import Mends, Server
+from loadsmith.model.durations import parse_duration
 from loadsmith.project.jenkins_settings import JenkinsSettings
 from loadsmith.project.settings import SETTINGS, Project
 
@@ -11,6 +14,15 @@ BUILD_JOB = "build"
 WATCH_JOB = "metadata-edits"
 # What a multibranch job escapes in a branch's name, to name that branch's job.
 _BRANCH_ESCAPES = {ord(character): f"%{ord(character):02X}" for character in "#%/?[]\\"}
+_MENDS = Mends(
+    url=f"Check jenkins.url in {SETTINGS}.",
+    login=f"Check jenkins.user and jenkins.token in {SETTINGS}, and that user's rights.",
+    crumb="Make jenkins.token an API token, which needs none.",
+    slow="Try again, or raise jenkins.timeout.",
+    job="Run `loadsmith jenkins sync`. A branch gets its job when Jenkins next scans the repository.",
+    parameter="Run `loadsmith jenkins sync`, or for a branch's job build once without any, so that Jenkins reads "
+    "them from the Jenkinsfile.",
+)
 
 
 @dataclass(frozen=True)
@@ -25,6 +37,15 @@ class Layout:
                 'jenkins: {url: "https://jenkins.example.com", user: <name>, token: "${JENKINS_TOKEN}"}'
             )
         return settings
+
+    def server(self) -> Server:
+        settings = self.settings
+        url = expand(settings.url)
+        if "@" in url or not url.startswith(("http://", "https://")):
+            raise UsageError(f"{settings.url} must be a web address without a login. {_MENDS.url}")
+        user = expand(settings.user) if settings.user else None
+        token = expand(settings.token).strip() if settings.token else None
+        return Server(url, user, token, parse_duration(settings.timeout).total_seconds(), _MENDS)
 
     @property
     def folder(self) -> str:

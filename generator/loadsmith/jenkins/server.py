@@ -1,23 +1,31 @@
 """Requests to a Jenkins server: python-jenkins with a timeout, a fresh crumb, and errors that name the mend."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote
 
-from loadsmith.bundle.environment import expand
 from loadsmith.errors import LoadsmithError, Unavailable, UsageError, missing_extra
-from loadsmith.model.durations import parse_duration
-from loadsmith.project.jenkins_settings import JenkinsSettings
-from loadsmith.project.settings import SETTINGS
 
 if TYPE_CHECKING:
     from requests import Response
 
 Result = TypeVar("Result")
 
-_CHECK_URL = f"Check jenkins.url in {SETTINGS}."
 _DOWN = (HTTPStatus.BAD_GATEWAY, HTTPStatus.SERVICE_UNAVAILABLE, HTTPStatus.GATEWAY_TIMEOUT)
+
+
+@dataclass(frozen=True)
+class Mends:
+    """What errors advise, which depends on where the server and the build were named."""
+
+    url: str
+    login: str
+    crumb: str
+    slow: str
+    job: str
+    parameter: str
 
 
 class NotFound(UsageError):
@@ -34,17 +42,14 @@ def job_path(name: str) -> str:
 
 
 class Server:
-    def __init__(self, settings: JenkinsSettings) -> None:
+    def __init__(self, url: str, user: str | None, token: str | None, timeout: float, mends: Mends) -> None:
         try:
             import jenkins
         except ImportError as error:
             raise missing_extra("Driving Jenkins", "jenkins") from error
-        self.url = expand(settings.url).rstrip("/") + "/"
-        if "@" in self.url or not self.url.startswith(("http://", "https://")):
-            raise UsageError(f"{settings.url} must be a web address without a login. {_CHECK_URL}")
-        self._token = expand(settings.token).strip() if settings.token else None
-        user = expand(settings.user) if settings.user else None
-        timeout = parse_duration(settings.timeout).total_seconds()
+        self.url = url.rstrip("/") + "/"
+        self.mends = mends
+        self._token = token
         self._client = jenkins.Jenkins(self.url, user, self._token, timeout=timeout)
 
     def scrub(self, text: str) -> str:
@@ -58,7 +63,7 @@ class Server:
         if response.history:
             # A redirected POST becomes a GET, which would seem to succeed and do nothing.
             elsewhere = self.scrub(response.url.partition("?")[0])
-            raise UsageError(f"{self.url}{path} leads on to {elsewhere}. {_CHECK_URL}")
+            raise UsageError(f"{self.url}{path} leads on to {elsewhere}. {self.mends.url}")
         return response
 
     def describe(self, path: str, tree: str) -> dict[str, Any]:
@@ -67,7 +72,7 @@ class Server:
         try:
             return dict(response.json())
         except (ValueError, TypeError) as error:
-            raise UsageError(f"{self.url}{path} doesn't answer as Jenkins does. {_CHECK_URL}") from error
+            raise UsageError(f"{self.url}{path} doesn't answer as Jenkins does. {self.mends.url}") from error
 
     def post(self, path: str, form: dict[str, str]) -> "Response":
         from requests import Request
@@ -98,7 +103,7 @@ class Server:
         try:
             return send()
         except TimeoutException as error:
-            raise Unavailable(f"{start} no answer came in time. Try again, or raise jenkins.timeout.") from error
+            raise Unavailable(f"{start} no answer came in time. {self.mends.slow}") from error
         except (JenkinsException, RequestException, ValueError) as error:
             # python-jenkins's own message would hold the whole error page.
             cause: BaseException | None = error
@@ -107,18 +112,18 @@ class Server:
             if isinstance(cause, HTTPError) and cause.response is not None:
                 raise self._refusal(start, cause.response) from None
             if isinstance(error, RequestException):
-                raise Unavailable(f"{start} {self.scrub(str(error))}. Is Jenkins up? {_CHECK_URL}") from None
-            raise LoadsmithError(f"{start} the answer is not what Jenkins gives. {_CHECK_URL}") from None
+                raise Unavailable(f"{start} {self.scrub(str(error))}. Is Jenkins up? {self.mends.url}") from None
+            raise LoadsmithError(f"{start} the answer is not what Jenkins gives. {self.mends.url}") from None
 
     def _refusal(self, start: str, response: "Response") -> LoadsmithError:
         status = response.status_code
         start = self.scrub(f"{start} it answered {status} {response.headers.get('X-Error', response.reason)}.")
         if status == HTTPStatus.FORBIDDEN and "no valid crumb" in response.text.lower():
-            return _StaleCrumb(f"{start} It refuses its own crumb. Make jenkins.token an API token, which needs none.")
+            return _StaleCrumb(f"{start} It refuses its own crumb. {self.mends.crumb}")
         if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
-            return UsageError(f"{start} Check jenkins.user and jenkins.token in {SETTINGS}, and that user's rights.")
+            return UsageError(f"{start} {self.mends.login}")
         if status == HTTPStatus.NOT_FOUND:
-            return NotFound(f"{start} {_CHECK_URL}")
+            return NotFound(f"{start} {self.mends.url}")
         if status in _DOWN:
             return Unavailable(f"{start} Try again when it is up.")
         return LoadsmithError(f"{start} Its system log says why; a plugin may be missing.")

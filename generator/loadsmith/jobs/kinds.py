@@ -1,14 +1,24 @@
 """The kinds of job: Loadsmith's own, and those that packages add through an entry point."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from importlib.metadata import EntryPoint, entry_points
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from loadsmith.bundle.plan import Setting
 
+if TYPE_CHECKING:
+    from loadsmith.jobs.call import Call
+
 ENTRY_POINT = "loadsmith.job_kinds"
-_OWN: dict[str, str] = {}
+_OWN = {
+    "command": "loadsmith.jobs.command:Command",
+    "container": "loadsmith.jobs.container:Container",
+    "jenkins": "loadsmith.jenkins.job:Jenkins",
+    "procedure": "loadsmith.jobs.procedures:Procedure",
+    "sql_agent": "loadsmith.jobs.sql_agent:SqlAgent",
+}
 
 
 class Kind(ABC):
@@ -21,7 +31,13 @@ class Kind(ABC):
         yield from ()
 
     @abstractmethod
-    def run(self, call: object) -> None: ...
+    def run(self, call: "Call") -> None:
+        """Returns when the job has succeeded. Raises Unavailable only if trying again can do no harm."""
+
+
+def uses_window(settings: Mapping[str, Setting]) -> bool:
+    """Whether each tick is work of its own, which a backfill must then do."""
+    return re.search(r"\{\{\s*window_(start|end)\s*\}\}|LOADSMITH_WINDOW_", str(settings)) is not None
 
 
 def kind_names() -> list[str]:

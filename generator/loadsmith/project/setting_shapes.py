@@ -11,6 +11,8 @@ from loadsmith.project.jenkins_settings import JenkinsSettings
 from loadsmith.project.state import EMBEDDED_URL
 from loadsmith.sources.read import mend_for_scheme
 
+_FOR_JOBS = ("ssh", "http", "https")
+
 
 class ProjectSettings(Definition):
     name: Name
@@ -57,7 +59,8 @@ class Connection(Definition):
                 "A connection is a database URL, {odbc: <connection string>}, {airflow: <connection id>} "
                 "or {files: <folder>}. Give one."
             )
-        if self.url and not self.url.startswith("${") and (mend := mend_for_scheme(scheme_of(self.url))):
+        is_checked = self.url and not self.url.startswith("${") and scheme_of(self.url) not in _FOR_JOBS
+        if self.url and is_checked and (mend := mend_for_scheme(scheme_of(self.url))):
             raise ValueError(f"The connection is not a URL that Loadsmith can read. {mend}")
         if self.odbc and "${" not in self.odbc and not attributes(self.odbc).keys() & {"dsn", "driver", "filedsn"}:
             raise ValueError(

@@ -83,11 +83,7 @@ class _MySql(Driver):
 
 @contextmanager
 def read(url: Url, root: Path, request: Request) -> Iterator[Extraction]:
-    options = _options(url, request.plan.connection)
-    try:
-        driver = _MySql(pymysql.connect(**options))
-    except (pymysql.Error, OSError) as error:
-        raise Unreachable(_message(error)) from None
+    driver = _MySql(connect(url, request.plan.connection))
     try:
         extraction = extract(MySqlEngine(driver, request), request)
     except pymysql.Error as error:
@@ -96,13 +92,21 @@ def read(url: Url, root: Path, request: Request) -> Iterator[Extraction]:
             kind = Unavailable
         elif (getattr(error, "sqlstate", None) or "").startswith("22") or isinstance(error, pymysql.DataError):
             kind = DataFault
-        raise kind(_message(error)) from None
+        raise kind(message_of(error)) from None
     finally:
         driver.close()
     yield extraction
 
 
-def _message(error: Exception) -> str:
+def connect(url: Url, name: str) -> "pymysql.Connection[Any]":
+    options = _options(url, name)
+    try:
+        return pymysql.connect(**options)
+    except (pymysql.Error, OSError) as error:
+        raise Unreachable(message_of(error)) from None
+
+
+def message_of(error: Exception) -> str:
     return f"{error.args[1]} (error {error.args[0]})" if len(error.args) == 2 else str(error)
 
 

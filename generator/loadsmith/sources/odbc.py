@@ -58,7 +58,7 @@ class _Odbc(Driver):
 
 @contextmanager
 def read(address: OdbcString, root: Path, request: Request) -> Iterator[Extraction]:
-    connection = _connect(address, request.plan.connection)
+    connection = connect(address, request.plan.connection)
     try:
         engine = engine_for(product := connection.getinfo(pyodbc.SQL_DBMS_NAME), _Odbc(connection), request)
         _choose_decoding(connection, product)
@@ -66,8 +66,8 @@ def read(address: OdbcString, root: Path, request: Request) -> Iterator[Extracti
             connection.autocommit = False
         extraction = extract(engine, request)
     except pyodbc.Error as error:
-        state, message = _told(error)
-        if state.startswith(_PASSING_STATES) or _PASSING_WORDS.search(message):
+        state, message = told(error)
+        if is_passing(error):
             raise Unavailable(message) from None
         raise (DataFault if state.startswith("22") else LoadsmithError)(message) from None
     except UnicodeDecodeError as error:
@@ -82,7 +82,7 @@ def read(address: OdbcString, root: Path, request: Request) -> Iterator[Extracti
     yield extraction
 
 
-def _connect(address: OdbcString, name: str) -> pyodbc.Connection:
+def connect(address: OdbcString, name: str) -> pyodbc.Connection:
     given = attributes(address.text)
     sources = {source.lower(): driver for source, driver in pyodbc.dataSources().items()}
     driver = given.get("driver") or sources.get(given.get("dsn", "").lower(), "")
@@ -91,7 +91,7 @@ def _connect(address: OdbcString, name: str) -> pyodbc.Connection:
     try:
         return pyodbc.connect(address.text.rstrip("; \n") + added, autocommit=True, timeout=_LOGIN_SECONDS)
     except pyodbc.Error as error:
-        state, message = _told(error)
+        state, message = told(error)
         if not state.startswith("IM") and "Can't open lib" not in message:
             raise Unreachable(message) from None
         if not driver:
@@ -111,6 +111,11 @@ def _choose_decoding(connection: pyodbc.Connection, product: str) -> None:
             connection.add_output_converter(text_type, lambda raw: None if raw is None else unchecked_text(raw))
 
 
-def _told(error: pyodbc.Error) -> tuple[str, str]:
+def is_passing(error: pyodbc.Error) -> bool:
+    state, message = told(error)
+    return state.startswith(_PASSING_STATES) or _PASSING_WORDS.search(message) is not None
+
+
+def told(error: pyodbc.Error) -> tuple[str, str]:
     """Its SQLSTATE and its message."""
     return str(error.args[0]), " ".join(re.sub(r" \(SQL\w+\)", "", str(error.args[-1])).split())

@@ -12,7 +12,7 @@ from loadsmith.sources.request import Extraction, Request
 # The module in this package that reads each scheme. SQLAlchemy takes the rest.
 _READERS = {"postgresql": "postgres", "mysql": "mysql", "mariadb": "mysql", "sqlite": "sqlite", "duckdb": "duckdb"}
 _FOLDER_SCHEMES = ("s3", "gs", "file")
-_NO_DATABASES = ("", "http", "https", "ftp", "sftp", "odbc")
+_NO_DATABASES = ("", "http", "https", "ftp", "sftp", "ssh", "odbc")
 
 
 def mend_for_scheme(scheme: str) -> str:
@@ -34,7 +34,7 @@ def read(environment: Environment, request: Request) -> Iterator[Extraction]:
 
         yield files.read_folder(root, connection["files"], request)
         return
-    address = _address(connection)
+    address = address_of(connection)
     if isinstance(address, Url) and (mend := mend_for_scheme(address.scheme)):
         raise UsageError(
             f"The connection {name} of environment {environment.name} is not a URL that Loadsmith can read. {mend}"
@@ -49,7 +49,7 @@ def read(environment: Environment, request: Request) -> Iterator[Extraction]:
         raise error from None
 
 
-def _address(connection: WrittenConnection) -> Url | OdbcString:
+def address_of(connection: WrittenConnection) -> Url | OdbcString:
     if isinstance(connection, str):
         return Url.read(connection)
     if "odbc" in connection:

@@ -1,0 +1,44 @@
+"""Calls a procedure through ODBC. The driver's messages and the rows that it selects are the job's output."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from loadsmith.bundle.environment import OdbcString
+from loadsmith.errors import LoadsmithError
+from loadsmith.jobs.call import Call
+from loadsmith.jobs.procedures import arguments_of
+from loadsmith.sources.driver import chunks
+from loadsmith.sources.odbc import connect, told
+
+# isort: split
+import pyodbc  # after the source's module, which names what to install
+
+# The statement, and how an argument is named.
+_STANDARD = ("{{CALL {}({})}}", "")
+_SPELLINGS = {"Microsoft SQL Server": ("EXEC {} {}", "@{} ="), "PostgreSQL": ("CALL {}({})", "{} =>")}
+
+
+def run(call: Call, address: OdbcString, name: str) -> None:
+    connection = connect(address, call.plan.connection)
+    try:
+        statement, named = _SPELLINGS.get(connection.getinfo(pyodbc.SQL_DBMS_NAME), _STANDARD)
+        marks, values = arguments_of(call, "?", named)
+        cursor = connection.cursor()
+        call.wait_for(lambda: execute(call, cursor, statement.format(name, marks), values), cursor.cancel)
+    except pyodbc.Error as error:
+        raise LoadsmithError(told(error)[1]) from None
+    finally:
+        with suppress(pyodbc.Error):
+            connection.close()
+
+
+def execute(call: Call, cursor: pyodbc.Cursor, statement: str, values: Sequence[str]) -> None:
+    """To the last result, as a later statement's error comes only after the earlier ones' rows and counts."""
+    cursor.execute(statement, *values)
+    while True:
+        for _, message in cursor.messages or ():
+            call.say(str(message))
+        for row in (row for rows in chunks(cursor) for row in rows) if cursor.description else ():
+            call.say(" ".join(map(str, row)))
+        if not cursor.nextset():
+            return
