@@ -168,8 +168,10 @@ def _checked_runtime(project: Project, release: Release, observer: Observer) -> 
         raise InvalidProject(exposed)
     runtime = release.runtime(project.environment)
     runtime.observer = observer
-    extracts = (runtime.bundle.plan(node.id).extract for node in runtime.graph.loads.values() if not node.inputs)
-    if lacking := {extract.connection for extract in extracts if extract} - project.environment.connections.keys():
+    nodes = (node for node in runtime.graph.loads.values() if node.is_job or node.is_extract or not node.inputs)
+    plans = (runtime.bundle.plan(node.id) for node in nodes)
+    needed = {part.connection for plan in plans if (part := plan.extract or plan.job) and part.connection}
+    if lacking := needed - project.environment.connections.keys():
         raise UsageError(
             f"Release {release.version} needs the connection {', '.join(sorted(lacking))}. "
             f"Add it to environments/{project.environment_name}.yaml."

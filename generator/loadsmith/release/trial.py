@@ -56,7 +56,8 @@ def sql_faults(release: Release, environment: Environment) -> Iterator[str]:
             missing = [schema for schema in (LEDGER_SCHEMA, *schemas.values()) if not session.has_schema(schema)]
             has_ledger = runtime.ledger(session).exists()
             for node in runtime.graph.loads.values():
-                if all(runtime.graph.loads[load].entity in shapes for load in node.inputs):
+                can_read = node.is_extract or all(_is_at_hand(runtime, load, shapes) for load in node.inputs)
+                if can_read and not node.is_job:
                     try:
                         for flags in (
                             _FLAGS if any(step.when for step in runtime.bundle.plan(node.id).steps) else _FLAGS[:1]
@@ -67,6 +68,16 @@ def sql_faults(release: Release, environment: Environment) -> Iterator[str]:
                         raise
                     except LoadsmithError as error:
                         yield f"{node.id} fails on {environment.dialect}: {str(error).replace(f'{nonce}_', '')}"
+
+
+def _is_at_hand(runtime: Runtime, load: str, shapes: dict[str, dict[str, str]]) -> bool:
+    """Whether its readers can be tried. A job's own table can't be made here, as only the job knows how."""
+    if not (node := runtime.graph.loads[load]).is_job:
+        return node.entity in shapes
+    job = runtime.bundle.plan(load).job
+    assert job is not None
+    tables = {name.lower() for name in job.writes if name.lower().partition(".")[0] in runtime.environment.schemas}
+    return tables <= {runtime.graph.loads[reader].entity.lower() for reader in runtime.graph.readers[load]}
 
 
 @contextmanager
@@ -84,7 +95,8 @@ def _try_load(
 ) -> None:
     node, plan, dialect = runtime.graph.loads[load], runtime.bundle.plan(load), session.dialect
     values = stand_in_values(runtime)
-    for entity, read in {runtime.graph.loads[each].entity: each for each in node.inputs}.items():
+    inputs = (runtime.graph.loads[each] for each in node.inputs)
+    for entity, read in {each.entity: each.id for each in inputs if not each.is_job}.items():
         session.execute(dialect.create_table(runtime.table_name(runtime.bundle.plan(read).table), shapes[entity]))
     shapes[node.entity] = types = wanted_types(runtime, session, plan.table, values)
     for table in plan.tables if plan.pattern != "view" else ():

@@ -49,7 +49,7 @@ def apply_schema(runtime: Runtime, changes: list[Change], but_not: Collection[st
     reached = reached_by(runtime, changes)
     with runtime.warehouse.session() as session:
         runtime.prepare(session, runtime.environment.schemas)
-        for entity in (*graph.entity_loads, *_readers_first(runtime, session, removed)):
+        for entity in (*graph.entities, *_readers_first(runtime, session, removed)):
             if entity not in reached or entity in but_not:
                 continue
             runtime.observer.started(entity)
@@ -63,10 +63,17 @@ def apply_schema(runtime: Runtime, changes: list[Change], but_not: Collection[st
                         _drop(runtime, session, entity)
             except LoadsmithError as error:
                 # A query may read a column that a mart gets only at its next load. Its own load follows that one.
-                is_left_to_load = plan and not plan.contract and (plan.pattern == "view" or plan.table.shape)
+                can_wait = plan and (not plan.contract or _follows_job(runtime, entity))
+                is_left_to_load = plan and can_wait and (plan.pattern == "view" or plan.table.shape)
                 if not is_left_to_load or isinstance(error, Unavailable):
                     raise
                 runtime.observer.noted(f"{entity} is left to its next load, as it can't be made yet: {error}")
+
+
+def _follows_job(runtime: Runtime, entity: str) -> bool:
+    """Then a table that it reads may be missing until that job has run."""
+    graph = runtime.graph
+    return any(graph.loads[load].is_job for load in graph.upstream(node.id for node in graph.entity_loads[entity]))
 
 
 def _apply(site: Site, changes: list[Change]) -> None:

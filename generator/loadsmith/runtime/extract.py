@@ -1,21 +1,24 @@
 """Runs an extract: reads its source, and has the rows added to its stage table as one numbered batch."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from loadsmith.errors import UsageError
 from loadsmith.runtime.attempt import Attempt
+from loadsmith.runtime.inputs import require_inputs
 from loadsmith.runtime.landing import Start, land
 from loadsmith.runtime.ledger import Ledger
-from loadsmith.runtime.records import Run
+from loadsmith.runtime.readiness import is_behind, seen_now
+from loadsmith.runtime.records import LoadState, Run
 from loadsmith.runtime.watermark import Cursor, Mark
 from loadsmith.sources.read import read
 from loadsmith.sources.request import LoadedFile, Request
 
 
 def run_extract(attempt: Attempt) -> Run:
-    runtime = attempt.runtime
+    runtime, node = attempt.runtime, attempt.node
     if attempt.tick > datetime.now(UTC):
         raise UsageError(
             f"The tick {attempt.show(attempt.tick)} is in the future, and an extract reads the present. "
@@ -27,11 +30,16 @@ def run_extract(attempt: Attempt) -> Run:
             runtime.prepare(session, ["stage"])
             with session.transaction():
                 site = attempt.open_site(session)
-                start, found, is_wider = _start(attempt, site.ledger), site.relation, site.has_wider_columns()
+                states = site.ledger.states([node.id, *node.inputs])
+                start = _start(attempt, site.ledger, attempt.state_in(states))
+                found, is_wider = site.relation, site.has_wider_columns()
         if skipped := attempt.outdated(start.state):
             return skipped
-        if attempt.once and start.state.tick == attempt.tick:
+        if attempt.once and start.state.tick == attempt.tick and not is_behind(node, states):
             return attempt.skipped("It has loaded this tick already.")
+        require_inputs(attempt, states)
+        if not attempt.earlier:
+            start = replace(start, state=replace(start.state, seen=seen_now(node, states, attempt.tick)))
         began = datetime.now(UTC)
         with (
             TemporaryDirectory(prefix="loadsmith-") as scratch,
@@ -42,14 +50,14 @@ def run_extract(attempt: Attempt) -> Run:
         ):
             site = attempt.open_site(session)
             # If another process has added a batch since, its rows may be newer than these: read again.
-            if site.ledger.last_batch(attempt.node.entity) == start.last and site.relation == found:
+            if site.ledger.last_batch(node.entity) == start.last and site.relation == found:
                 return land(attempt, site, start, request, extraction, began)
 
 
-def _start(attempt: Attempt, ledger: Ledger) -> Start:
+def _start(attempt: Attempt, ledger: Ledger, state: LoadState) -> Start:
     entity, extract = attempt.node.entity, attempt.plan.extract
     assert extract is not None
-    state, last = attempt.state_in(ledger.states([attempt.node.id])), ledger.last_batch(entity)
+    last = ledger.last_batch(entity)
     if attempt.plan.kind != "changes":
         return Start(state, last)
     refused, is_whole = ledger.earliest_refused(attempt.node.id), _reads_all(attempt)

@@ -1,6 +1,6 @@
 """Runs one load, whoever asks: the command line or an Airflow task."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from datetime import datetime
 
@@ -9,6 +9,7 @@ from loadsmith.runtime.attempt import Attempt
 from loadsmith.runtime.context import Runtime
 from loadsmith.runtime.extract import run_extract
 from loadsmith.runtime.readiness import assess
+from loadsmith.runtime.records import Run
 from loadsmith.runtime.transform import run_transform
 
 
@@ -25,7 +26,7 @@ def run_load(
     runtime.observer.started(load)
     attempt = Attempt(runtime, load, tick, once=once, full=full, backfill_from=backfill_from)
     try:
-        for run in [run_extract(attempt)] if attempt.plan.extract else run_transform(attempt):
+        for run in _runs(attempt):
             if run.outcome == "skipped":
                 with runtime.warehouse.session() as session:
                     runtime.ledger(session).add(run)
@@ -38,6 +39,15 @@ def run_load(
         runtime.observer.finished(run)
         error.args = (run.message,)
         raise
+
+
+def _runs(attempt: Attempt) -> Iterable[Run]:
+    if attempt.plan.job:
+        # Here, so that a load's task doesn't pay for these imports.
+        from loadsmith.runtime.job import run_job
+
+        return run_job(attempt)
+    return [run_extract(attempt)] if attempt.plan.extract else run_transform(attempt)
 
 
 def record_lost_loads(runtime: Runtime, loads: Collection[str], started: datetime) -> None:

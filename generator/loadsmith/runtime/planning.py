@@ -25,9 +25,9 @@ def plan_schema(runtime: Runtime) -> list[Change]:
     """Changes nothing."""
     with runtime.warehouse.session() as session:
         if not (ledger := runtime.ledger(session)).exists():
-            return [_creation(entity) for entity in runtime.graph.entity_loads]
+            return [_creation(entity) for entity in runtime.graph.entities]
         changes, renamed = list[Change](), set[str]()
-        for entity in runtime.graph.entity_loads:
+        for entity in runtime.graph.entities:
             site = site_of(runtime, session, entity)
             renamed.add(renames.owned.entity if (renames := pending_renames(site)) else "")
             changes += entity_changes(site)

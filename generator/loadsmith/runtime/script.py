@@ -1,6 +1,8 @@
 """A load's plan as SQL for people to read."""
 
-from loadsmith.bundle.plan import BATCH, LANDING, Plan, Step
+import json
+
+from loadsmith.bundle.plan import BATCH, LANDING, JobPlan, Plan, Step
 from loadsmith.bundle.slots import slot
 from loadsmith.runtime.context import Runtime
 
@@ -31,6 +33,8 @@ _CONDITIONS = {
 def script(runtime: Runtime, load: str) -> str:
     """Values that are known only when the load runs are shown as {{ name }}."""
     plan, dialect = runtime.bundle.plan(load), runtime.dialect
+    if plan.job:
+        return _job(load, plan.job)
     table = f"{slot(plan.table.layer)}.{dialect.quote(plan.table.name)}"
     blocks = [_comment(f"{load}: {plan.pattern}, in one transaction")]
     if plan.pattern != "view":
@@ -40,6 +44,14 @@ def script(runtime: Runtime, load: str) -> str:
         blocks.append(_extract(runtime, plan, LANDING if plan.kind == "changes" else table))
     blocks += map(_step, plan.steps)
     return runtime.bound("\n\n".join(blocks)) + "\n"
+
+
+def _job(load: str, job: JobPlan) -> str:
+    shown = {"connection": job.connection, **job.settings, "reads": job.reads, "writes": job.writes}
+    lines = [f"{load}: a job of the kind {job.kind}"]
+    for key, value in ((key, value) for key, value in shown.items() if value):
+        lines += f"{key}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}".splitlines()
+    return "".join(f"-- {line}\n" for line in lines)
 
 
 def _extract(runtime: Runtime, plan: Plan, target: str) -> str:

@@ -18,6 +18,8 @@ def reshaping(
 
     def leave_to_its_load(schema: str, name: str, grants: list[str]) -> bool:
         for load in graph.downstream(node.id for node in graph.entity_loads.get(entity, ())):
+            if graph.loads[load].is_job:
+                continue
             view, node = runtime.bundle.plan(load).table, graph.loads[load]
             if (runtime.environment.schemas[view.layer], view.name) == (schema, name):
                 state = ledger.states([load]).get(load) or LoadState(node.entity, node.name)

@@ -1,0 +1,101 @@
+"""Runs a job. It has no transaction to share with the ledger, so its success is recorded after the fact."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
+
+from loadsmith.errors import LoadsmithError, UsageError
+from loadsmith.jobs.call import Call
+from loadsmith.jobs.kinds import kind_of
+from loadsmith.runtime.attempt import Attempt
+from loadsmith.runtime.inputs import require_inputs
+from loadsmith.runtime.readiness import is_behind, seen_now
+from loadsmith.runtime.records import LoadState, Run, Window
+
+
+def run_job(attempt: Attempt) -> Iterator[Run]:
+    runtime, node = attempt.runtime, attempt.node
+    with runtime.exclusive(node.id):
+        while True:
+            attempt.begin()
+            # No session is held while the job runs, as it may itself open an embedded warehouse.
+            with runtime.warehouse.session() as session:
+                runtime.prepare(session, [])
+                states = runtime.ledger(session).states([node.id, *node.inputs])
+            state, behind = attempt.state_in(states), is_behind(node, states)
+            if skipped := _needless(attempt, state, behind):
+                yield skipped
+                return
+            require_inputs(attempt, states)
+            tick = attempt.tick
+            if behind and attempt.plan.kind == "window" and state.tick and state.tick < tick:
+                # The next window would not look at the corrected rows, so the last one is done again first.
+                tick = state.tick
+            _carry_out(attempt, Window(attempt.window_start(state, tick), tick))
+            seen = state.seen if attempt.earlier else seen_now(node, states, None if node.area else tick)
+            # Nobody knows what a job has changed, so each re-run counts as a correction.
+            is_rerun = behind or state.tick == tick or bool(attempt.earlier)
+            yield _record(attempt, attempt.covering(replace(state, seen=seen), tick, corrected=is_rerun), tick)
+            if tick == attempt.tick:
+                return
+
+
+def _needless(attempt: Attempt, state: LoadState, behind: bool) -> Run | None:
+    if attempt.backfill_from and state.tick and attempt.tick < state.tick:
+        attempt.earlier = Window(attempt.backfill_from, attempt.tick)
+        return None
+    if state.tick and attempt.outdated(state):
+        mend = " Use backfill for an older window." if attempt.plan.kind == "window" else ""
+        return attempt.skipped(f"It has run for the later tick {attempt.show(state.tick)} already.{mend}")
+    is_edited = attempt.node.area and state.digest != attempt.node.digest
+    if attempt.once and state.tick == attempt.tick and not (behind or is_edited or state.error):
+        return attempt.skipped("It has run for this tick already.")
+    return None
+
+
+def _carry_out(attempt: Attempt, window: Window) -> None:
+    runtime, node, job = attempt.runtime, attempt.node, attempt.plan.job
+    assert job is not None
+    if not (kind := kind_of(job.kind)):
+        raise UsageError(f"No kind of job is named {job.kind} here. Install the package that adds it.")
+    call = Call(
+        node.id,
+        job,
+        runtime.environment,
+        project=runtime.graph.project,
+        zone=runtime.graph.zone,
+        window=window,
+        timeout=node.timeout,
+        stopping=runtime.stopping,
+        show=partial(runtime.observer.said, node.id),
+    )
+    try:
+        kind.run(call)
+    except Exception as fault:
+        # A package's kind may raise anything, and that too must reach the ledger and the alert.
+        error = fault if isinstance(fault, LoadsmithError) else LoadsmithError(f"{type(fault).__name__}: {fault}")
+        output = call.last_lines and f" Its last lines:\n{call.last_lines}"
+        error.args = (call.scrub(str(error)) + output,)
+        raise error from None
+
+
+def _record(attempt: Attempt, state: LoadState, tick: datetime) -> Run:
+    runtime, node = attempt.runtime, attempt.node
+    run = replace(attempt.skipped(""), outcome="succeeded", tick=tick, window_start=attempt.window_start(state, tick))
+    if not (attempt.earlier and state.failed_tick and state.failed_tick > tick):
+        runtime.has_mended |= bool(state.cause)
+        state = replace(state, failed_tick=None, error="", cause="", log_url="")
+    if not attempt.earlier:
+        state = replace(state, finished_at=run.finished_at, digest=node.digest)
+    try:
+        with runtime.warehouse.session() as session, session.transaction():
+            runtime.lock(session, node.entity)
+            ledger = runtime.ledger(session)
+            ledger.purge_runs(node.id, run.started_at - runtime.retention("runs"))
+            ledger.save(state)
+            ledger.add(run)
+    except LoadsmithError as error:
+        # Even if the fault may pass, as a retry would do the job's work twice.
+        raise LoadsmithError(f"The job succeeded, but the ledger could not record it: {error}") from error
+    return run
