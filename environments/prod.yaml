@@ -1,4 +1,5 @@
 # What production might look like. Each ${NAME} is read on the worker, when it is used.
+# The job fetch_rates reads the address of the bank's API from BANK_API.
 warehouse: postgresql://etl:${DW_PASSWORD}@${DW_HOST}/dw
 connections:
   crm: postgresql://etl:${CRM_PASSWORD}@${CRM_HOST}/crm

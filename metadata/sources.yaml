@@ -20,7 +20,7 @@ sources:
     owner: sales-data
 
   - name: drop
-    description: Files from the bank and the parcel carrier, on weekdays.
+    description: The bank's API and the parcel carrier's files, on weekdays.
     connection: drop
     schedule: "30 4 * * 1-5"
     owner: sales-data

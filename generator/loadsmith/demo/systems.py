@@ -1,6 +1,6 @@
-"""Writes the company's tables into its source systems: two SQLite files, a DuckDB file and a folder."""
+"""Writes the company's tables into its source systems: two SQLite files, a DuckDB file, a folder and an API."""
 
-import csv
+import json
 import sqlite3
 from contextlib import closing
 from itertools import groupby
@@ -24,11 +24,17 @@ def write_systems(folder: Path, tables: dict[str, list[Row]]) -> None:
         for name in _ERP_TABLES:
             erp.execute(f"CREATE OR REPLACE TABLE {name} AS {_values(tables[name])}")
         erp.execute(f"COPY ({_values(tables['delivery'])}) TO {DUCKDB.literal(str(incoming / 'deliveries.parquet'))}")
-    for day, rates in groupby(tables["rate"], lambda row: row["day"]):
-        with (incoming / f"rates_{day}.csv").open("w", newline="") as stream:
-            writer = csv.DictWriter(stream, tables["rate"][0])
-            writer.writeheader()
-            writer.writerows(rates)
+    _write_bank(folder / "bank", tables["rate"])
+
+
+def _write_bank(folder: Path, rates: list[Row]) -> None:
+    """The answer of the bank's API, which the job fetch_rates asks for."""
+    days = {
+        str(day): {row["currency"]: str(row["per_euro"]) for row in rows}
+        for day, rows in groupby(rates, lambda row: row["day"])
+    }
+    folder.mkdir(exist_ok=True)
+    (folder / "rates.json").write_text(json.dumps({"base": "EUR", "rates": days}))
 
 
 def _write_sqlite(database: sqlite3.Connection, name: str, rows: list[Row]) -> None:
