@@ -4,6 +4,11 @@ from pathlib import Path
 
 from support.lab import d
 
+from loadsmith.project.cache import current_bundle
+from loadsmith.project.settings import Project
+from loadsmith.runtime.context import Runtime
+from loadsmith.runtime.loads import run_load
+
 SOURCES = [{"name": name, "connection": name, "schedule": "0 2 * * *"} for name in ("crm", "drop")]
 
 
@@ -20,6 +25,11 @@ def run(lab, kind="command", expect=0, **keys):
     """Runs a model of one job, and returns all that was printed."""
     write_model(lab, job(kind, **keys))
     return lab.run(d(2), expect=expect)
+
+
+def run_as_task(lab, load, **options):
+    project = Project.open(lab.root)
+    run_load(Runtime(current_bundle(project), project.environment), load, d(2), **options)
 
 
 def error_of(lab, name="job.work"):

@@ -11,17 +11,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pytest
-from jobs.helpers import error_of, eventually, is_alive, job, run, write_model
+from jobs.helpers import error_of, eventually, is_alive, job, run, run_as_task, write_model
 from support.lab import d
 from support.needs import lacking
 from support.postgres import free_port
 
-from loadsmith.errors import Unavailable
+from loadsmith.errors import LoadsmithError, Unavailable
 from loadsmith.jobs import shell
-from loadsmith.project.cache import current_bundle
-from loadsmith.project.settings import Project
-from loadsmith.runtime.context import Runtime
-from loadsmith.runtime.loads import run_load
 
 AWKWARD = 'it\'s "$HOME" `id` {braces} \\ ä\nsecond; line'
 
@@ -66,9 +62,8 @@ def place(request, lab):
 
 def fault(lab, **keys):
     write_model(lab, job(**keys))
-    project = Project.open(lab.root)
-    with pytest.raises(Exception, match="It ") as caught:
-        run_load(Runtime(current_bundle(project), project.environment), "job.work", d(2))
+    with pytest.raises(LoadsmithError) as caught:
+        run_as_task(lab, "job.work")
     return caught.value
 
 

@@ -2,7 +2,7 @@
 
 import sys
 
-from jobs.helpers import error_of, job, run, write_model
+from jobs.helpers import error_of, job, run, run_as_task, write_model
 from support.lab import d
 
 FETCH = "test ! -e broken; (echo id; cat answer) > $LOADSMITH_FOLDER/rates.csv"
@@ -69,9 +69,19 @@ def test_a_jobs_error_reaches_the_alert_without_secrets(lab, slack, monkeypatch)
 
 
 def test_a_job_may_open_a_duckdb_warehouse_itself(lab):
-    program = "import duckdb; print('rates:', duckdb.connect('dw.duckdb').sql('from stage.rate').fetchall())"
+    program = "import duckdb; duckdb.connect('dw.duckdb').sql('create table copied as select id from stage.rate')"
     warehouse(lab, job(command=["python", "-c", program], reads=["stage.rate"]))
-    assert "rates: [(1," in lab.run(d(2))
+    lab.run(d(2), "+stage.rate")
+    run_as_task(lab, "job.work")
+    assert lab.rows("copied") == [(1,)]
+
+
+def test_a_tick_that_is_done_is_left_alone_until_its_job_runs_again(lab):
+    warehouse(lab)
+    for once in (True, True, False):
+        run_as_task(lab, "job.fetch", once=once)
+        run_as_task(lab, "stage.rate", once=True)
+    assert lab.succeeded("job.fetch") == lab.succeeded("stage.rate") == [d(2), d(2)]
 
 
 def test_two_processes_never_run_a_job_at_once(dw):

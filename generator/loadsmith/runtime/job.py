@@ -16,7 +16,7 @@ from loadsmith.runtime.records import LoadState, Run, Window
 
 def run_job(attempt: Attempt) -> Iterator[Run]:
     runtime, node = attempt.runtime, attempt.node
-    with runtime.exclusive(node.id):
+    with runtime.exclusive(f"running {node.id}"):
         while True:
             attempt.begin()
             # No session is held while the job runs, as it may itself open an embedded warehouse.

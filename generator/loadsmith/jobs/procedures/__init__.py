@@ -11,6 +11,7 @@ from loadsmith.jobs.call import Call
 from loadsmith.jobs.kinds import Kind
 from loadsmith.warehouses import DIALECTS
 
+MYSQL_ON_UTC = "SET time_zone = '+00:00'"
 _CALLERS = {"postgresql": "postgres", "mysql": "mysql", "mariadb": "mysql"}
 _PART = r'(?:[^\W\d][\w$#]*|"[^"]+"|\[[^\]]+\]|`[^`]+`)'
 
@@ -41,6 +42,11 @@ class Procedure(Kind):
             name = f"{DIALECTS[call.environment.dialect].quote(schema)}.{rest}"
         caller = _CALLERS[address.scheme] if isinstance(address, Url) else "odbc"
         import_module(f"{__name__}.{caller}").run(call, address, name)
+
+
+def for_mysql(call: Call, values: list[str]) -> list[str]:
+    """MariaDB refuses a time with a zone, so a window's bound goes without its Z, to a session on UTC."""
+    return [value.removesuffix("Z") if value in call.window.values() else value for value in values]
 
 
 def arguments_of(call: Call, mark: str, named: str = "") -> tuple[str, list[str]]:

@@ -5,7 +5,7 @@ from contextlib import closing
 from loadsmith.bundle.environment import Url
 from loadsmith.errors import LoadsmithError
 from loadsmith.jobs.call import Call
-from loadsmith.jobs.procedures import arguments_of
+from loadsmith.jobs.procedures import MYSQL_ON_UTC, arguments_of, for_mysql
 from loadsmith.sources.driver import chunks
 from loadsmith.sources.mysql import connect, message_of
 
@@ -15,13 +15,11 @@ import pymysql  # after the source's module, which names the extra to install
 
 def run(call: Call, url: Url, name: str) -> None:
     marks, values = arguments_of(call, "%s")
-    # MariaDB refuses a time with a zone, so a window's bound goes without its Z, in a session on UTC.
-    values = [value.removesuffix("Z") if value in call.window.values() else value for value in values]
     with closing(connect(url, call.plan.connection)) as connection:
         cursor = connection.cursor(pymysql.cursors.SSCursor)
 
         def work() -> None:
-            cursor.execute(f"CALL {name.replace('%', '%%')}({marks})", values)
+            cursor.execute(f"CALL {name.replace('%', '%%')}({marks})", for_mysql(call, values))
             # A later statement's error comes only after the earlier ones' rows.
             while True:
                 for row in (row for rows in chunks(cursor) for row in rows):
@@ -34,7 +32,7 @@ def run(call: Call, url: Url, name: str) -> None:
                 other.cursor().execute("KILL QUERY %s", session)
 
         try:
-            cursor.execute("SET time_zone = '+00:00'")
+            cursor.execute(MYSQL_ON_UTC)
             cursor.execute("SELECT CONNECTION_ID()")
             [session] = cursor.fetchall()
             call.wait_for(work, cancel)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from loadsmith.bundle.environment import OdbcString
 from loadsmith.errors import LoadsmithError
 from loadsmith.jobs.call import Call
-from loadsmith.jobs.procedures import arguments_of
+from loadsmith.jobs.procedures import MYSQL_ON_UTC, arguments_of, for_mysql
 from loadsmith.sources.driver import chunks
 from loadsmith.sources.odbc import connect, told
 
@@ -21,9 +21,12 @@ _SPELLINGS = {"Microsoft SQL Server": ("EXEC {} {}", "@{} ="), "PostgreSQL": ("C
 def run(call: Call, address: OdbcString, name: str) -> None:
     connection = connect(address, call.plan.connection)
     try:
-        statement, named = _SPELLINGS.get(connection.getinfo(pyodbc.SQL_DBMS_NAME), _STANDARD)
+        statement, named = _SPELLINGS.get(product := connection.getinfo(pyodbc.SQL_DBMS_NAME), _STANDARD)
         marks, values = arguments_of(call, "?", named)
         cursor = connection.cursor()
+        if product in ("MySQL", "MariaDB"):
+            cursor.execute(MYSQL_ON_UTC)
+            values = for_mysql(call, values)
         call.wait_for(lambda: execute(call, cursor, statement.format(name, marks), values), cursor.cancel)
     except pyodbc.Error as error:
         raise LoadsmithError(told(error)[1]) from None
