@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from loadsmith.cli.loading import runtime_of
 from loadsmith.cli.options import (
     PATH,
     env_option,
@@ -90,13 +91,12 @@ def generate(
     selectors: tuple[str, ...], out: Path, promoted: bool | None, project: Path | None, env: str, as_json: bool
 ) -> None:
     """Write the DAG files with all that Airflow needs, and each load's SQL. With selectors, write a reload DAG."""
-    from loadsmith.cli.loading import _runtime
     from loadsmith.project.generate import generate
     from loadsmith.project.reload import generate_reload
 
     opened = Project.open(project, env)
     if selectors:
-        generated = generate_reload(opened, _runtime(opened, promoted), selectors, out / "dags")
+        generated = generate_reload(opened, runtime_of(opened, promoted), selectors, out / "dags")
     elif promoted:
         raise UsageError("--promoted is for a reload DAG. Give a selector, or use `loadsmith release export`.")
     else:
