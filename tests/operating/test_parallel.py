@@ -1,6 +1,9 @@
 """`run` with several loads at once, and stopping it."""
 
+import json
+import os
 import signal
+import sys
 import threading
 import time
 from dataclasses import replace
@@ -150,3 +153,41 @@ def test_a_job_is_selected_by_its_bare_name_unless_a_source_has_it():
 def test_a_jobs_output_goes_to_stderr_as_text(capsys):
     Progress(None).said("job.fetch", "10 files\x1b[2J")
     assert capsys.readouterr() == ("", "job.fetch | 10 files?[2J\n")
+
+
+def test_ctrl_c_cancels_a_query_of_duckdbs(lab):
+    model(lab, {"a": DAILY}, {"sales": ["a"]})
+    lab.edit("select id from dw.a", "select max(id * i % 7) as id from dw.a, range(1000000000000) as r(i)")
+    process = lab.spawn("run", "--at", d(1).isoformat())
+    try:
+        assert any(line.startswith("... publish.sales") for line in process.stdout)
+        process.send_signal(signal.SIGINT)
+        process.communicate(timeout=20)
+    finally:
+        process.kill()
+    assert (process.returncode, lab.rows("loadsmith.run", "load")) == (130, [("dw.a",), ("stage.a",)])
+
+
+def with_job(lab, code):
+    model(lab, {"a": DAILY}, {"sales": ["a"]})
+    job = {"name": "task", "kind": "command", "source": "a", "reads": ["dw.a"], "command": [sys.executable, "-c", code]}
+    lab.write("metadata/job.yaml", json.dumps({"jobs": [job]}))
+
+
+def test_a_job_can_open_the_embedded_warehouse(lab):
+    with_job(lab, "import duckdb; print(duckdb.connect('dw.duckdb').sql('from loadsmith.format').fetchall())")
+    assert "job.task | [(" in lab.run(d(1))
+
+
+def test_ctrl_c_stops_a_job(dw):
+    with_job(dw, "import os, time; print(os.getpid(), flush=True); time.sleep(100)")
+    process = dw.spawn("run", "--at", d(1).isoformat())
+    try:
+        pid = next(int(line.split()[-1]) for line in process.stdout if line.startswith("job.task | "))
+        process.send_signal(signal.SIGINT)
+        process.communicate(timeout=20)
+    finally:
+        process.kill()
+    assert (process.returncode, dw.rows("loadsmith.failing_loads")) == (130, [])
+    with pytest.raises(ProcessLookupError):
+        os.kill(pid, 0)

@@ -1,4 +1,4 @@
-"""Who carries out a run's work: the calling thread, or several threads with a connection each."""
+"""The threads that carry out a run's work, each with its own connection."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -9,6 +9,7 @@ from threading import Thread
 
 from loadsmith.errors import Unavailable
 from loadsmith.runtime.context import Runtime
+from loadsmith.warehouses.connection import Session
 from loadsmith.warehouses.interrupting import Interrupter
 
 # Runs on any thread. What it returns is then called on the thread that hands out the work.
@@ -28,7 +29,10 @@ class _Worker:
 
 
 class Crew:
-    """Threads are started as work for them turns up. The first takes over the runtime's open session."""
+    """Threads are started as work for them turns up.
+
+    Even one load at a time gets a thread, as DuckDB holds a signal back until its query ends.
+    """
 
     def __init__(self, runtime: Runtime, size: int) -> None:
         self._runtime = runtime
@@ -40,12 +44,9 @@ class Crew:
 
     @property
     def has_room(self) -> bool:
-        return self._size == 1 or bool(self._idle)
+        return bool(self._idle)
 
     def start(self, work: Work, *, is_job: bool) -> None:
-        if self._size == 1:
-            work(self._runtime)()
-            return
         worker = self._idle.pop()
         worker.has_job = is_job
         worker.inbox.put(work)
@@ -86,18 +87,24 @@ class Crew:
     def _serve(self, worker: _Worker) -> None:
         worker.interrupter.adopt_thread()
         try:
+            warehouse = worker.runtime.warehouse
             with ExitStack() as stack:
                 try:
-                    session = stack.enter_context(worker.runtime.warehouse.session())
+                    session: Session | None = stack.enter_context(warehouse.session())
                 except Unavailable as error:
                     if worker.runtime is self._runtime:
                         raise
                     # The hiring never ends, so no other thread is tried.
                     worker.runtime.observer.noted(f"Fewer loads run at once, as no more connections open: {error}")
                     return
-                stack.enter_context(worker.interrupter.watching(session.cancel))
                 self._reports.put((worker, self._hired))
                 while work := worker.inbox.get():
+                    # A job may itself open an embedded warehouse, which an open session would keep it from.
+                    if worker.has_job and warehouse.is_exclusive:
+                        stack.close()
+                        session = None
+                    elif not session:
+                        session = stack.enter_context(warehouse.session())
                     self._reports.put((worker, work(worker.runtime)))
         except BaseException as error:
             self._reports.put((None, error))

@@ -63,12 +63,14 @@ class _Forecast(NamedTuple):
 class Forecaster:
     """Works each step out once, however many areas wait for it."""
 
-    def __init__(self, graph: Graph, states: States, paces: Mapping[str, Pace], now: datetime) -> None:
+    def __init__(
+        self, graph: Graph, states: States, paces: Mapping[str, Pace], now: datetime, known: list[Readiness]
+    ) -> None:
         self._graph = graph
         self._states = states
         self._paces = paces
         self._now = now
-        self._readiness: dict[tuple[str, datetime], tuple[Readiness, set[str]]] = {}
+        self._readiness = {(each.area, each.cutoff): (each, set(each.due_loads)) for each in known}
         self._forecasts: dict[_Step, _Forecast] = {}
 
     def outlook(self, area: str, cutoff: datetime) -> Outlook:

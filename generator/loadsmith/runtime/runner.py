@@ -64,18 +64,17 @@ def run(
     ticks = {load: graph.schedule(load).latest(at) for load in selection.loads}
     refuse_future(runtime, ticks.values())
     in_areas = [load for load in ticks if graph.loads[load].area]
-    with runtime.warehouse.session():
-        if resume:
-            states = runtime.states(graph.loads)
-            in_batches = resumed_ticks(graph, states, ticks, at)
-            forced = {load for load in in_areas if load in states and _has_failed_again(states[load])}
-        else:
-            in_batches = {load: tick for load, tick in ticks.items() if not graph.loads[load].area}
-            forced = set(in_areas) if again else selection.named
-        size = 1 if runtime.warehouse.is_exclusive else max(min(parallel, len(in_batches) + len(in_areas)), 1)
-        agenda = Agenda(graph, [*in_batches, *in_areas], long_chains_first=size > 1)
-        work = _Run(agenda, graph, at, set(in_areas), forced, {"": in_batches}, full, resume)
-        outcome = work.carry_out(Crew(runtime, size))
+    if resume:
+        states = runtime.states(graph.loads)
+        in_batches = resumed_ticks(graph, states, ticks, at)
+        forced = {load for load in in_areas if load in states and _has_failed_again(states[load])}
+    else:
+        in_batches = {load: tick for load, tick in ticks.items() if not graph.loads[load].area}
+        forced = set(in_areas) if again else selection.named
+    size = 1 if runtime.warehouse.is_exclusive else parallel
+    agenda = Agenda(graph, [*in_batches, *in_areas], long_chains_first=size > 1)
+    work = _Run(agenda, graph, at, set(in_areas), forced, {"": in_batches}, full, resume)
+    outcome = work.carry_out(Crew(runtime, size))
     if outcome.failed:
         outcome.exit_status = max(error.exit_status for error in outcome.failed.values())
     elif selectors and any(readiness.missing for readiness in outcome.areas):

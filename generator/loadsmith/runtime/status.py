@@ -55,7 +55,7 @@ def status(runtime: Runtime, selectors: Sequence[str], at: datetime) -> Status:
         if states and any(readiness.due or readiness.missing for readiness in assessed):
             paces |= ledger.paces(datetime.now(UTC) - _LOOK_BACK)
 
-    areas, forecaster = [], Forecaster(graph, states, paces, at)
+    areas, forecaster = [], Forecaster(graph, states, paces, at, assessed)
     for readiness in assessed:
         if any(load in states and states[load].error for load in readiness.due_loads):
             word = "failed"

@@ -57,10 +57,6 @@ class Session(ABC):
     def fetch(self, sql: str) -> list[tuple[Any, ...]]: ...
 
     @abstractmethod
-    def cancel(self) -> None:
-        """Ends the statement that another thread is waiting for, if there is one."""
-
-    @abstractmethod
     def describe(self, schema: str | None, name: str) -> Relation | None:
         """With no schema, a temporary table."""
 

@@ -34,9 +34,6 @@ class DuckDbSession(Session):
         with explained():
             return self._connection.execute(sql).fetchall()
 
-    def cancel(self) -> None:
-        self._connection.interrupt()
-
     def describe(self, schema: str | None, name: str) -> Relation | None:
         # duckdb_columns() and duckdb_views() go through the whole catalog, which is slow for each of many tables.
         if self._views is None:

@@ -7,7 +7,7 @@ from loadsmith.bundle.environment import Url
 from loadsmith.errors import LoadsmithError
 from loadsmith.model.types import Column
 from loadsmith.warehouses.connection import BinaryCopy, LocalRows, Relation, Rows, Session, Warehouse
-from loadsmith.warehouses.postgres.driver import COPY_BUFFER_BYTES, POSTGRES, Connection, cancel, connect, guarded
+from loadsmith.warehouses.postgres.driver import COPY_BUFFER_BYTES, POSTGRES, Connection, connect, guarded
 
 # A relation and the views that depend on it, directly or not, each after those that it reads.
 _DEPENDENT_VIEWS = """
@@ -60,9 +60,6 @@ class PostgresSession(Session):
     def fetch(self, sql: str) -> list[tuple[Any, ...]]:
         with guarded(self._connection, self._url):
             return self._connection.execute(sql).fetchall()
-
-    def cancel(self) -> None:
-        cancel(self._connection)
 
     def describe(self, schema: str | None, name: str) -> Relation | None:
         table = POSTGRES.literal(POSTGRES.qualified(schema or "pg_temp", name))

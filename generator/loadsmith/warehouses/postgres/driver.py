@@ -1,5 +1,6 @@
 """PostgreSQL's driver, for the warehouse and for sources: connecting, and its errors as Loadsmith's."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import Any
@@ -16,6 +17,9 @@ try:
     from psycopg.conninfo import conninfo_to_dict
 except ImportError:
     raise missing_extra("PostgreSQL", "postgres") from None
+
+# Left alone, psycopg prints the errors that it meets while it tidies up after one that is told anyway.
+logging.getLogger("psycopg").addHandler(logging.NullHandler())
 
 POSTGRES = PostgresDialect()
 Connection = psycopg.Connection[tuple[Any, ...]]
@@ -47,7 +51,7 @@ def explained(url: Url, passing: type[Unavailable] = Unavailable) -> Iterator[No
         raise kind(message if error.sqlstate else url.scrub(message)) from None
 
 
-def cancel(connection: Connection) -> None:
+def _cancel(connection: Connection) -> None:
     if connection.pgconn.transaction_status == psycopg.pq.TransactionStatus.ACTIVE:
         with suppress(psycopg.Error):
             connection.cancel_safe(timeout=_CANCEL_SECONDS)
@@ -64,7 +68,7 @@ def guarded(connection: Connection, url: Url) -> Iterator[None]:
             yield
     except BaseException:
         if connection.pgconn.transaction_status == psycopg.pq.TransactionStatus.ACTIVE:
-            cancel(connection)
+            _cancel(connection)
             # Its reply is unread, so it can take no other statement. Closing rolls back.
             connection.close()
         raise
@@ -75,7 +79,7 @@ def connect(url: Url, zone: str, *, read_only: bool = False) -> Iterator[Connect
     with explained(url, Unreachable):
         options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url.text)
         connection = psycopg.connect(autocommit=True, prepare_threshold=None, **options)
-    with closing(connection), cancellable(lambda: cancel(connection)), guarded(connection, url):
+    with closing(connection), cancellable(lambda: _cancel(connection)), guarded(connection, url):
         connection.execute(set_session(zone, read_only=read_only))
         yield connection
 
