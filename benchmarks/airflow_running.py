@@ -21,6 +21,7 @@ from loadsmith.runtime.deployed import deployed_runtime
 from loadsmith.runtime.loads import run_load
 
 BATCH = "acme.load.daily_0200_utc"
+AT_ONCE = "CORE__MAX_ACTIVE_TASKS_PER_DAG"
 DAY = timedelta(days=1)
 PATIENCE_SECONDS = 3600
 VALUES = ("'text ' || n", "n * 1.25", "DATE '2026-01-01' + n", "n", "to_timestamp(1767225600 + n)")
@@ -79,11 +80,11 @@ def has_ended(airflow, dag, run):
     return airflow.select(f"SELECT 1 FROM dag_run WHERE (dag_id, run_id) = ('{dag}', '{run}') AND end_date IS NOT NULL")
 
 
-def peer_rate(folder, server, warehouse, nodes, sql_of, seconds):
+def peer_rate(folder, server, warehouse, nodes, sql_of, settings, seconds):
     file = write_dag_factory(folder / "dags", nodes, sql_of)
     python, variables = programs_of("airflow") / "python", {"AIRFLOW_CONN_WAREHOUSE": warehouse}
     with airflow_cluster(
-        folder / "home", server, file.parent, TUNED, python=python, preload=PEER_IMPORTS, **variables
+        folder / "home", server, file.parent, settings, python=python, preload=PEER_IMPORTS, **variables
     ) as airflow:
         airflow.await_dags([PEER_DAG])
         airflow.pause(PEER_DAG, False)
@@ -127,16 +128,16 @@ def main(folder, server, asked):
     cutoffs = [graph.areas["a0"].latest(tick) for tick in (second - 2 * DAY, second - DAY, second)]
     sql_of = seed(runtime, second - 2 * DAY)
 
-    peers = None
+    peers, nodes, settings = None, batch_of(graph), TUNED | {AT_ONCE: asked.at_once}
     if asked.sample:
         copy = f"CREATE DATABASE peer TEMPLATE {lab.warehouse.rpartition('/')[2]}"
         postgres.execute(server.url(), copy)
-        count, peers = peer_rate(folder / "peer", server, server.url("peer"), batch_of(graph), sql_of, asked.sample)
-        print(f"{DAG_FACTORY}: {peers:.0f} tasks a minute, over {count} of {len(batch_of(graph)):,} tasks", flush=True)
+        count, peers = peer_rate(folder / "peer", server, server.url("peer"), nodes, sql_of, settings, asked.sample)
+        print(f"{DAG_FACTORY}: {peers:.0f} tasks a minute, over {count} of {len(nodes):,} tasks", flush=True)
 
     waking = Waking(folder / "probe", server.new_database(), out)
     areas = [f"acme.publish.{area}" for area in graph.areas]
-    with airflow_cluster(folder / "home", server, out / "dags", TUNED, preload=OWN_IMPORTS) as airflow:
+    with airflow_cluster(folder / "home", server, out / "dags", settings, preload=OWN_IMPORTS) as airflow:
         airflow.await_dags([BATCH, *areas, *waking.dags])
         for dag in (*areas, *waking.dags):
             airflow.pause(dag, False)
@@ -171,5 +172,6 @@ if __name__ == "__main__":
     options.add_argument("--loads", type=int, default=2200)
     options.add_argument("--sample", type=int, default=60, help="seconds of dag-factory's run; 0 for none")
     options.add_argument("--wakings", type=int, default=5, help="how many of each kind to time; 0 for none")
+    options.add_argument("--at-once", type=int, default=TUNED[AT_ONCE], help="max_active_tasks_per_dag, for both")
     with TemporaryDirectory() as scratch, postgres.running_server(postgres.find_programs()) as running:
         main(Path(scratch), running, options.parse_args())
