@@ -71,8 +71,7 @@ def test_a_jobs_error_reaches_the_alert_without_secrets(lab, slack, monkeypatch)
 def test_a_job_may_open_a_duckdb_warehouse_itself(lab):
     program = "import duckdb; duckdb.connect('dw.duckdb').sql('create table copied as select id from stage.rate')"
     warehouse(lab, job(command=["python", "-c", program], reads=["stage.rate"]))
-    lab.run(d(2), "+stage.rate")
-    run_as_task(lab, "job.work")
+    lab.run(d(2))
     assert lab.rows("copied") == [(1,)]
 
 
@@ -82,6 +81,14 @@ def test_a_tick_that_is_done_is_left_alone_until_its_job_runs_again(lab):
         run_as_task(lab, "job.fetch", once=once)
         run_as_task(lab, "stage.rate", once=True)
     assert lab.succeeded("job.fetch") == lab.succeeded("stage.rate") == [d(2), d(2)]
+
+
+def test_a_backfill_runs_each_window_of_a_job_that_uses_it(lab):
+    warehouse(lab, command=FETCH + "; echo {{ window_start }} >> windows")
+    lab.run(d(5))
+    lab.cli("backfill", "fetch", "--from", d(2).isoformat(), "--to", d(3).isoformat())
+    assert (lab.root / "windows").read_text().split() == [f"2026-03-0{day}T02:00:00Z" for day in (4, 1, 2)]
+    assert lab.succeeded("stage.rate") == [d(5), d(5)]
 
 
 def test_two_processes_never_run_a_job_at_once(dw):

@@ -92,6 +92,12 @@ def test_a_jobs_table_needs_typed_columns_and_a_job(lab):
     assert "dw.y: Nothing loads it" in output
 
 
+def test_an_extract_takes_no_connection_that_is_for_jobs(lab):
+    define(lab)
+    lab.connect(crm="https://api.example/")
+    assert "The connection crm is a host for jobs" in lab.cli("validate", expect=2)
+
+
 def test_a_misspelt_outside_name_is_warned_of(lab):
     define(lab, job(writes="erp.dbo.orders"), job("k", reads="erp.dbo.order"))
     assert "No job writes erp.dbo.order, so it waits for none. Did you mean erp.dbo.orders?" in lab.cli("validate")

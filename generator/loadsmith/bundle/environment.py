@@ -68,6 +68,13 @@ def is_folder(connection: WrittenConnection) -> bool:
     return isinstance(connection, dict) and "files" in connection
 
 
+def kind_of_connection(connection: WrittenConnection) -> str:
+    """file, database, or host for one that only jobs can use. No variable is read."""
+    if isinstance(connection, str) and connection.lower().startswith(("ssh://", "http://", "https://")):
+        return "host"
+    return "file" if is_folder(connection) else "database"
+
+
 def without_secrets(message: str, secrets: Iterable[str]) -> str:
     return scrubber(secrets)(message)
 

@@ -2,11 +2,17 @@
 
 from collections.abc import Iterable, Mapping
 
-from loadsmith.bundle.environment import WrittenConnection, is_folder
+from loadsmith.bundle.environment import WrittenConnection, kind_of_connection
 from loadsmith.compile.units import Unit
 from loadsmith.errors import suggest
 from loadsmith.model.definitions import Model
 from loadsmith.model.problems import Findings, Problem
+
+_KINDS = {
+    "file": "a folder in {}. Extract with file.",
+    "database": "a database in {}. Extract with table or sql.",
+    "host": "a host for jobs in {}. Have a job write files to a folder, and extract those.",
+}
 
 
 def check_connections(
@@ -26,9 +32,8 @@ def check_connections(
     of_sources = {name: each.connection for name, each in model.sources.items() if each.connection in connections}
     for unit in (unit for unit in units if unit.extracts and unit.source in of_sources):
         connection = of_sources[unit.source or ""]
-        if (has_files := is_folder(connections[connection])) != (unit.extracts == "file"):
-            kind, mend = ("a folder", "file") if has_files else ("a database", "table or sql")
+        if (kind := kind_of_connection(connections[connection])) != unit.extracts:
             Findings(problems, ("entities", unit.name)).error(
-                f"The connection {connection} is {kind} in {settings}. Extract with {mend}.", "extract"
+                f"The connection {connection} is {_KINDS[kind].format(settings)}", "extract"
             )
     return problems

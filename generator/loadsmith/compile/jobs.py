@@ -52,6 +52,10 @@ def read_jobs(
     problems: list[Problem],
 ) -> dict[str, ReadJob]:
     """By id. `entities` gives the names that can be read by their lower-case form, and `entity_of` whose each is."""
+    if not model.jobs:
+        return {}
+    from loadsmith.jobs.kinds import uses_window
+
     writers = defaultdict(list)
     for job in model.jobs.values():
         for name in job.writes:
@@ -81,7 +85,7 @@ def read_jobs(
         source = model.sources.get(job.source or "")
         connections = (job.connection or "", source.connection if source else "")
         of_job = JobPlan(job.kind, job.settings, *connections, list(job.reads), list(job.writes))
-        plan = Plan("job", "full", (), (), job=of_job)
+        plan = Plan("job", "window" if uses_window(job.settings) else "full", (), (), job=of_job)
         found[JOB + job.name] = ReadJob(job, findings, plan, tuple(dict.fromkeys(inputs)), tuple(outputs))
     return found
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from loadsmith.bundle.environment import is_folder
+from loadsmith.bundle.environment import kind_of_connection
 from loadsmith.bundle.files import Bundle
 from loadsmith.catalog.folder import content_of, model_files
 from loadsmith.disk import write_atomically
@@ -67,7 +67,8 @@ def _compiler_digest(project: Project) -> str:
 
 def files_digest(project: Project) -> bytes:
     """Of the model's files, and of the connections that it is checked against."""
-    digest = hashlib.sha256(repr({n: is_folder(each) for n, each in project.environment.connections.items()}).encode())
+    kinds = {name: kind_of_connection(each) for name, each in project.environment.connections.items()}
+    digest = hashlib.sha256(repr(kinds).encode())
     for name in model_files(project.root):
         content = content_of(project.root, name)
         digest.update(f"{name!a} {len(content)}".encode() + content)

@@ -4,14 +4,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from loadsmith.bundle.environment import LEDGER_SCHEMA, WrittenConnection, scheme_of
+from loadsmith.bundle.environment import LEDGER_SCHEMA, WrittenConnection, kind_of_connection, scheme_of
 from loadsmith.bundle.odbc_syntax import attributes
 from loadsmith.model.definitions import ANY_CASE, LAYERS, Definition, Duration, Identifier, Name, Names, Text, Zone
 from loadsmith.project.jenkins_settings import JenkinsSettings
 from loadsmith.project.state import EMBEDDED_URL
 from loadsmith.sources.read import mend_for_scheme
-
-_FOR_JOBS = ("ssh", "http", "https")
 
 
 class ProjectSettings(Definition):
@@ -59,7 +57,7 @@ class Connection(Definition):
                 "A connection is a database URL, {odbc: <connection string>}, {airflow: <connection id>} "
                 "or {files: <folder>}. Give one."
             )
-        is_checked = self.url and not self.url.startswith("${") and scheme_of(self.url) not in _FOR_JOBS
+        is_checked = self.url and not self.url.startswith("${") and kind_of_connection(self.url) != "host"
         if self.url and is_checked and (mend := mend_for_scheme(scheme_of(self.url))):
             raise ValueError(f"The connection is not a URL that Loadsmith can read. {mend}")
         if self.odbc and "${" not in self.odbc and not attributes(self.odbc).keys() & {"dsn", "driver", "filedsn"}:
