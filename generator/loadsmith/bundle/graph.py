@@ -126,6 +126,10 @@ def batch_dag_id(project: str, schedule: Schedule) -> str:
     return f"{project}.load.{schedule.name}"
 
 
+def publish_dag_id(project: str, area: str) -> str:
+    return f"{project}.publish.{area}"
+
+
 def reach(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
     """The starts, and everything that can be reached from them."""
     found = set(starts)

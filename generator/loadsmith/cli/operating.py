@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from loadsmith.bundle.graph import publish_dag_id
 from loadsmith.cli.loading import runtime_of
 from loadsmith.cli.options import (
     PATH,
@@ -49,7 +50,7 @@ def waive(
     readiness = waiving.waive(runtime, area, loads, moment, by=acting_user(), reason=reason)
     if not as_json:
         say(readiness.explain(opened.zone), colour="yellow" if readiness.missing else None)
-    dag_id = f"{runtime.graph.project}.publish.{area}"
+    dag_id = publish_dag_id(runtime.graph.project, area)
     by_hand = f"loadsmith run {area} --env {env}" + (f" --at {moment.isoformat()}" if at else "")
     is_triggered = bool(readiness.due) and _trigger(opened, dag_id)
     if as_json:

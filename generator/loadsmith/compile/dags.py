@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from loadsmith.bundle.graph import Graph, Node, batch_dag_id
+from loadsmith.bundle.graph import Graph, Node, batch_dag_id, publish_dag_id
 from loadsmith.compile.captions import Caption
 from loadsmith.compile.templates import Templates
 from loadsmith.model.definitions import Model
@@ -88,7 +88,7 @@ def dag_files(
         minute = zlib.crc32(area.encode()) % _SWEEP_MINUTES
         render(
             "publish",
-            f"{graph.project}.publish.{area}",
+            publish_dag_id(graph.project, area),
             area=model.areas[area],
             cutoffs=graph.areas[area],
             sweep=f"{minute}-59/{_SWEEP_MINUTES} * * * *",

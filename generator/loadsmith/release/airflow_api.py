@@ -64,7 +64,8 @@ class Airflow:
         self._call("PATCH", "dags", dag_id, {"is_paused": False}, "?update_mask=is_paused")
 
     def trigger(self, dag_id: str, conf: dict[str, Any]) -> None:
-        self._call("POST", "dags", dag_id, {"logical_date": None, "conf": conf}, "/dagRuns")
+        if not self._call("POST", "dags", dag_id, {"logical_date": None, "conf": conf}, "/dagRuns"):
+            raise LoadsmithError(f"Airflow at {self._url} has no DAG {dag_id}. Promote a release that has it.")
 
     def confirm(self, dags: Mapping[str, bytes], since: datetime, observer: Observer) -> None:
         """Waits until Airflow has each DAG from exactly these bytes."""

@@ -12,6 +12,7 @@ from loadsmith.bundle.plan import BOOKKEEPING, Step
 from loadsmith.errors import DataFault, LoadsmithError, Unavailable, Unreachable
 from loadsmith.model.schedule import show_time
 from loadsmith.runtime.context import Runtime
+from loadsmith.runtime.ledger import Ledger
 from loadsmith.runtime.readiness import deadline_of
 from loadsmith.runtime.records import UNREACHABLE, LoadState, Run, Window
 from loadsmith.runtime.renames import follow_renames
@@ -152,6 +153,9 @@ class Attempt:
         growing = [*self.plan.table.index, *(c.name for c in self.plan.table.columns if c.name in BOOKKEEPING)]
         is_grown = site.relation and self.plan.contract and state.finished_at
         self.analyze(site.session, self.table, self.rows_written, growing if is_grown else ())
+        return self.record_success(site.ledger, state, tick, batch)
+
+    def record_success(self, ledger: Ledger, state: LoadState, tick: datetime, batch: int | None = None) -> Run:
         run = replace(
             self._run("succeeded", tick, " ".join(self.notes)),
             rows_inserted=self.counts["inserted"],
@@ -167,9 +171,9 @@ class Attempt:
             state = replace(state, failed_tick=None, error="", cause="", log_url="", stuck_at=None, refused=False)
         if not self.earlier:
             state = replace(state, finished_at=run.finished_at, digest=self.node.digest)
-            site.ledger.purge_runs(run.load, run.started_at - self.runtime.retention("runs"))
-        site.ledger.save(state)
-        site.ledger.add(run)
+            ledger.purge_runs(run.load, run.started_at - self.runtime.retention("runs"))
+        ledger.save(state)
+        ledger.add(run)
         return run
 
     def failed(self, error: LoadsmithError) -> Run:

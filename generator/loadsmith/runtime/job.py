@@ -81,21 +81,11 @@ def _carry_out(attempt: Attempt, window: Window) -> None:
 
 
 def _record(attempt: Attempt, state: LoadState, tick: datetime) -> Run:
-    runtime, node = attempt.runtime, attempt.node
-    run = replace(attempt.skipped(""), outcome="succeeded", tick=tick, window_start=attempt.window_start(state, tick))
-    if not (attempt.earlier and state.failed_tick and state.failed_tick > tick):
-        runtime.has_mended |= bool(state.cause)
-        state = replace(state, failed_tick=None, error="", cause="", log_url="")
-    if not attempt.earlier:
-        state = replace(state, finished_at=run.finished_at, digest=node.digest)
+    runtime = attempt.runtime
     try:
         with runtime.warehouse.session() as session, session.transaction():
-            runtime.lock(session, node.entity)
-            ledger = runtime.ledger(session)
-            ledger.purge_runs(node.id, run.started_at - runtime.retention("runs"))
-            ledger.save(state)
-            ledger.add(run)
+            runtime.lock(session, attempt.node.entity)
+            return attempt.record_success(runtime.ledger(session), state, tick)
     except LoadsmithError as error:
         # Even if the fault may pass, as a retry would do the job's work twice.
         raise LoadsmithError(f"The job succeeded, but the ledger could not record it: {error}") from error
-    return run
