@@ -23,10 +23,12 @@ lint: .venv/.dev
 # They start their servers and make their data as the tests do.
 benchmark: .venv/.dev
 	PYTHONPATH=tests $(BIN)/python benchmarks/model_size.py
+	PYTHONPATH=tests $(BIN)/python benchmarks/growth.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/data_path.py
 
 peers: .venv/.dev
 	PYTHONPATH=tests $(BIN)/python benchmarks/peers.py
+	PYTHONPATH=tests $(BIN)/python benchmarks/compiling.py
 
 airflow-parsing: .venv/.dev
 	PYTHONPATH=tests $(BIN)/python benchmarks/airflow_parsing.py
