@@ -30,6 +30,19 @@ def test_only_a_fault_that_may_pass_is_retried(lab):
     assert raised.type is AirflowException
 
 
+def test_a_sweep_leaves_a_failed_job_to_a_person(lab):
+    from airflow.sdk.exceptions import AirflowSkipException
+
+    model(lab, {"a": "0 0 * * *"}, {"sales": "a"})
+    lab.write("metadata/job.yaml", "jobs: [{name: mail, kind: command, command: exit 1, subject_area: sales}]")
+    lab.cli("run", expect=1)
+    lab.cli("generate", "--out", lab.root / "out")
+    check = runpy.run_path(lab.root / "out/dags/acme.publish.sales.py")["dag"].get_task("check_dependencies")
+    with pytest.raises(AirflowSkipException, match=r"job\.mail has failed"):
+        check.execute(task_context("scheduled", datetime.now(UTC)))
+    assert check.execute(task_context("manual", datetime.now(UTC)))["loads"] == ["job.mail"]
+
+
 def test_a_late_run_that_is_cleared_loads_the_tick_that_it_failed_for(lab):
     model(lab, {"a": "0 * * * *"}, {})
     break_source(lab, "a")

@@ -81,7 +81,7 @@ def test_values_arrive_as_they_are_and_output_is_shown(lab, place, monkeypatch):
 @pytest.mark.parametrize(("status", "is_retried"), [(75, True), (255, False)])
 def test_only_exit_status_75_is_tried_again(lab, place, status, is_retried):
     error = fault(lab, command=f"echo gave up; (exit {status}); echo went on", **place)
-    assert str(error) == f"It ended with exit status {status}. Its last lines:\ngave up"
+    assert str(error) == f"It ended with exit status {status}.\nIts last lines:\ngave up"
     assert isinstance(error, Unavailable) == is_retried
 
 

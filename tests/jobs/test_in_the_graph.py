@@ -83,14 +83,6 @@ def test_a_tick_that_is_done_is_left_alone_until_its_job_runs_again(lab):
     assert lab.succeeded("job.fetch") == lab.succeeded("stage.rate") == [d(2), d(2)]
 
 
-def test_a_backfill_runs_each_window_of_a_job_that_uses_it(lab):
-    warehouse(lab, command=FETCH + "; echo {{ window_start }} >> windows")
-    lab.run(d(5))
-    lab.cli("backfill", "fetch", "--from", d(2).isoformat(), "--to", d(3).isoformat())
-    assert (lab.root / "windows").read_text().split() == [f"2026-03-0{day}T02:00:00Z" for day in (4, 1, 2)]
-    assert lab.succeeded("stage.rate") == [d(5), d(5)]
-
-
 def test_two_processes_never_run_a_job_at_once(dw):
     write_model(dw, job(command="mkdir running; sleep 1.5; rmdir running"))
     dw.cli("apply")

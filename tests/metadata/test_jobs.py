@@ -104,7 +104,9 @@ def test_a_misspelt_outside_name_is_warned_of(lab):
 
 
 def test_settings_keep_their_form_in_the_metadata_db_and_are_pulled(lab):
-    define(lab, job(command=["echo", "", "010"], env={"B": "1", "A": None}), job("k", command=["one"]), job("l"))
+    define(
+        lab, job(command=["echo", "", "010", "a\r\nb"], env={"B": "1", "A": None}), job("k", command=["one"]), job("l")
+    )
     lab.cli("metadata", "push")
     assert lab.json("metadata", "diff")["changes"] == []
     lab.metadata_db("UPDATE job_setting SET value = 'false' WHERE job = 'l'")

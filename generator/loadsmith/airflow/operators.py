@@ -104,7 +104,6 @@ class LoadOperator(LoadsmithOperator):
 
     def execute(self, context: Context) -> None:
         from loadsmith.runtime.context import Caller
-        from loadsmith.runtime.readiness import assess, involved
 
         runtime, instance = self.runtime, context["ti"]
         runtime.caller = Caller(
@@ -114,8 +113,19 @@ class LoadOperator(LoadsmithOperator):
         )
         with self._retrying_what_may_pass(), self._alerting(), runtime.staying_connected():
             self._load(context)
+            self._wake(context)
+
+    def _wake(self, context: Context) -> None:
+        from loadsmith.runtime.readiness import assess, involved
+
+        runtime = self.runtime
+        try:
             # This reads after the load's commit, so of two loads that end together, at least one sees both.
             states = runtime.states({load for area in self.wakes for load in involved(runtime.graph, area)})
+        except LoadsmithError as error:
+            # A retry would do the work again.
+            self.log.warning("%s", f"Its areas are left to their next sweep: {error}")
+            return
         for area, alias in zip(self.wakes, self.outlets, strict=True):
             readiness = assess(runtime.graph, states, area, datetime.now(UTC))
             self.log.info("%s", readiness.explain(runtime.graph.zone))
@@ -178,6 +188,8 @@ class PublishOperator(LoadOperator):
             raise LoadsmithError(f"{CHECK_TASK} has let no cutoff through in this run. Clear it with its downstream.")
         if self.task_id in due["loads"] or context["ti"].try_number > 1:
             self._run(datetime.fromisoformat(due["cutoff"]))
+        elif self.task_id in due.get("held", ()):
+            raise AirflowSkipException("It waits for someone to run a failed job again.")
         else:
             self.log.info("It is up to date for this cutoff.")
 
@@ -211,7 +223,7 @@ class DependencyCheckOperator(LoadsmithOperator):
         self.area = area
 
     def execute(self, context: Context) -> dict[str, Any]:
-        from loadsmith.runtime.readiness import assess, involved
+        from loadsmith.runtime.readiness import assess, failed_jobs, involved
 
         run = context["dag_run"]
         with self._retrying_what_may_pass():
@@ -224,4 +236,10 @@ class DependencyCheckOperator(LoadsmithOperator):
         if not readiness.due:
             # A ShortCircuitOperator would skip nothing, as the worker builds no other task.
             raise AirflowSkipException(explanation)
-        return {"cutoff": readiness.due.isoformat(), "loads": readiness.due_loads}
+        # A job may not be safe to repeat, so only a person runs a failed one again.
+        is_asked_for = run.run_type == "manual" or run.clear_number
+        failed = [] if is_asked_for else failed_jobs(states, readiness)
+        held = graph.downstream(failed).intersection(readiness.due_loads)
+        if not (loads := [load for load in readiness.due_loads if load not in held]):
+            raise AirflowSkipException(f"{', '.join(failed)} has failed. Clear its task, or trigger this DAG.")
+        return {"cutoff": readiness.due.isoformat(), "loads": loads, "held": sorted(held)}

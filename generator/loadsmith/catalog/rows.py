@@ -158,7 +158,7 @@ class Rows(Side):
             by_setting[row["setting"]].append(row)
         data: dict[str, Any] = {}
         for setting, rows in by_setting.items():
-            values = [(row.get("value") or "").replace("\r\n", "\n") for row in rows]
+            values = [row.get("value") or "" for row in rows]
             if setting in keys_of(Job):
                 self._complain("job_setting", rows[0], f"{setting} is no setting of a kind. Delete the row.")
             elif any(row.get("name") for row in rows):

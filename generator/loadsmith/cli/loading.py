@@ -167,7 +167,13 @@ def _report(outcome: runner.Outcome, runs: list[Run], area_loads: dict[str, list
     for area in outcome.areas:
         if area.due:
             has_failed = outcome.failed.keys() & area_loads[area.area]
-            verb = "failed to publish" if has_failed else "published"
+            verb = (
+                "failed to publish"
+                if has_failed
+                else "published the selected loads"
+                if area.area in outcome.in_part
+                else "published"
+            )
             say(f"{area.area} {verb} for {show_time(area.due, zone)}.", colour="red" if has_failed else "green")
         if area.missing:
             say(area.explain(zone), colour="yellow")

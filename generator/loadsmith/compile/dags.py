@@ -49,16 +49,11 @@ class Task:
         return json.dumps({"task_id": self.id} | self.arguments).replace("'", r"\u0027")
 
 
-def pools(model: Model, project: str) -> dict[str, dict[str, object]]:
-    return pools_of({name: source.max_parallel for name, source in model.sources.items()}, project)
-
-
-def pools_of(limits: Mapping[str, int | None], project: str) -> dict[str, dict[str, object]]:
+def pools_of(limits: Mapping[str, int], project: str) -> dict[str, dict[str, object]]:
     """In the form that `airflow pools import` reads."""
     return {
         f"{project}.{source}": {"slots": slots, "description": f"Extracts from {source}"}
         for source, slots in limits.items()
-        if slots
     }
 
 
@@ -104,13 +99,15 @@ def reload_file(graph: Graph, dag_id: str, loads: Sequence[str], templates: Temp
     """A DAG of just these loads, whatever their batches and areas."""
     chosen, priorities, tasks = set(loads), _priorities(graph), []
     nearest: dict[str, set[str]] = {}  # the chosen loads that a load is, or reads through others
+    in_areas = {area: own for area, all_ in graph.area_loads.items() if (own := [n for n in all_ if n in chosen])}
     for node in graph.loads.values():
         after = {load for read in node.inputs for load in nearest[read]}
         nearest[node.id] = {node.id} if node.id in chosen else after
         if node.id in chosen:
-            readers = graph.readers[node.id]
-            # Where a task of this DAG goes on to publish, waking the area is left to it.
-            wakes = _areas_of(graph, [node.id, *readers]) - _areas_of(graph, chosen.intersection(readers))
+            # An area that this DAG publishes in is woken by its last task here, so that no load runs in both DAGs.
+            wakes = _areas_of(graph, graph.readers[node.id]) - in_areas.keys()
+            if node.area and in_areas[node.area][-1] == node.id:
+                after, wakes = after.union(in_areas[node.area][:-1]), wakes | {node.area}
             tasks.append(_task(node, graph, Caption("", ""), priorities[node.id], sorted(after), wakes))
     values = {"project": graph.project, "dag_id": dag_id, "has_alerts": has_alerts, "tasks": tasks}
     return templates.render("airflow/reload.py.j2", values | {"is_large": len(tasks) > _MOST_CALLS})

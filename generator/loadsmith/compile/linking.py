@@ -54,7 +54,7 @@ def _members(
     """Each after those that it reads."""
     writers: dict[str, list[str]] = defaultdict(list)
     for writer in jobs.values():
-        for name in (name for name in writer.outputs if name in units and not units[name].is_loaded):
+        for name in (name for name in writer.outputs if name in units and not units[name].has_own_loads):
             writers[name].append(writer.id)
     reads = {job.id: list(job.inputs) for job in jobs.values()} | {
         name: [*(each for load in unit.loads for each in load.inputs), *unit.parents, *writers.get(name, ())]
@@ -96,11 +96,11 @@ def _members(
             for job_id in (each for each in load.inputs if each.startswith(JOB)):
                 if message := unknown_job(job_id.removeprefix(JOB), model):
                     findings.error(message, "depends_on")
-            place = Place(area=load.area) if unit.is_loaded else Place(unit.source)
+            place = Place(area=load.area) if unit.has_own_loads else Place(unit.source)
             inputs = made_by((*load.inputs, *writers.get(name, ())))
             node = (load.id, name, load.name, next(iter(load.inputs), ""), inputs, load.digest)
-            is_whole = load.is_whole and (unit.is_loaded or unit.source in model.sources)
-            yield Member(*node, place, is_whole, findings, unit.owner, unit.timeout, is_extract=not unit.is_loaded)
+            is_whole = load.is_whole and (unit.has_own_loads or unit.source in model.sources)
+            yield Member(*node, place, is_whole, findings, unit.owner, unit.timeout, is_extract=not unit.has_own_loads)
 
 
 def _node(member: Member, place: Place, model: Model) -> Node:

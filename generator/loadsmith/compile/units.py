@@ -36,8 +36,8 @@ class Unit(NamedTuple):
     loads: tuple[LoadUnit, ...]  # none if a job fills its table
 
     @property
-    def is_loaded(self) -> bool:
-        """From other entities, and not by an extract or a job."""
+    def has_own_loads(self) -> bool:
+        """It is loaded from other entities, and not by an extract or a job."""
         return bool(self.loads and self.loads[0].trail)
 
     def packed(self) -> tuple[Any, ...]:

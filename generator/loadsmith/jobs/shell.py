@@ -31,9 +31,10 @@ printf '\\n%s\\n' '{mark} ready'
 read -r word <&3 || exit
 stopped=
 trap stopped=1 TERM
-{exports}
-(trap '' TERM; read -r word <&3; kill -s TERM 0; sleep {grace}; {cleanup}; kill -s KILL 0) >/dev/null 2>&1 &
-({program}) 3<&-
+(trap '' TERM; read -r word <&3; kill -s TERM 0; sleep {grace}; ({exports}
+{cleanup}); kill -s KILL 0) >/dev/null 2>&1 &
+({exports}
+{program}) 3<&-
 status=$?
 [ -z "$stopped" ] || exit "$status"
 printf '\\n%s\\n' "{mark} $status"

@@ -89,7 +89,14 @@ def _as_setting(value: object) -> object:
         _check_text(text)
     if isinstance(value, dict) and "" in value:
         raise ValueError("A name in the mapping is empty. Give it one.")
-    return value
+    return _with_plain_line_ends(value)
+
+
+def _with_plain_line_ends(value: Any) -> Any:
+    """An SQL client on Windows saves other line ends than a file's reader gives."""
+    if isinstance(value, dict):
+        return {name: _with_plain_line_ends(text) for name, text in value.items()}
+    return value.replace("\r\n", "\n") if isinstance(value, str) else list(map(_with_plain_line_ends, value))
 
 
 def _sorted(value: object) -> object:

@@ -13,7 +13,7 @@ from loadsmith.catalog.rows import Rows
 from loadsmith.catalog.side import Known, Side
 from loadsmith.compile.compiler import Compiled, compile_model
 from loadsmith.compile.connections import check_connections
-from loadsmith.compile.dags import dag_files, pools
+from loadsmith.compile.dags import dag_files, pools_of
 from loadsmith.compile.target import Target
 from loadsmith.compile.templates import Templates
 from loadsmith.compile.units import Unit
@@ -41,7 +41,7 @@ class Build:
         assert graph is not None
         files = {
             layout.GRAPH_FILE: layout.encode(graph.to_json()).encode(),
-            layout.POOLS_FILE: json.dumps(pools(self.model, graph.project), indent=2).encode(),
+            layout.POOLS_FILE: json.dumps(pools_of(graph.max_parallel, graph.project), indent=2).encode(),
         }
         names = (layout.plan_file(warehouse, load) for warehouse in self.target.warehouses for load in graph.loads)
         return files | {name: self.compiled.plan_files.get(name) or self.earlier.files[name] for name in names}

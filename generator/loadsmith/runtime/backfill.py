@@ -47,17 +47,17 @@ def backfill(runtime: Runtime, selectors: Sequence[str], first: datetime, last: 
         ledger = runtime.ledger(session)
         if restart:
             ledger.end_backfill(request)
-        job = _Backfill(runtime, request, ledger.progress(request), last)
+        work = _Backfill(runtime, request, ledger.progress(request), last)
     with runtime.staying_connected():
         for node in (node for node in graph.loads.values() if node.id in reached):
-            job.bring(node, asked.get(node.id))
-    if not job.outcome.failed and not job.outcome.areas:
+            work.bring(node, asked.get(node.id))
+    if not work.outcome.failed and not work.outcome.areas:
         with runtime.warehouse.session() as session:
             runtime.ledger(session).end_backfill(request)
-    job.outcome.exit_status = max(
-        (error.exit_status for error in job.outcome.failed.values()), default=3 if job.outcome.areas else 0
+    work.outcome.exit_status = max(
+        (error.exit_status for error in work.outcome.failed.values()), default=3 if work.outcome.areas else 0
     )
-    return job.outcome
+    return work.outcome
 
 
 def _each_tick(schedule: Schedule, first: datetime, last: datetime) -> Iterator[datetime]:

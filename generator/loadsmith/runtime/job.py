@@ -1,11 +1,12 @@
 """Runs a job. It has no transaction to share with the ledger, so its success is recorded after the fact."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
-from loadsmith.errors import LoadsmithError, UsageError
+from loadsmith.errors import LoadsmithError, Unavailable, UsageError
 from loadsmith.jobs.call import Call
 from loadsmith.jobs.kinds import kind_of
 from loadsmith.runtime.attempt import Attempt
@@ -19,7 +20,7 @@ def run_job(attempt: Attempt) -> Iterator[Run]:
     with runtime.exclusive(f"running {node.id}"):
         while True:
             attempt.begin()
-            # No session is held while the job runs, as it may itself open an embedded warehouse.
+            # The session ends before the job starts, as that may itself open an embedded warehouse.
             with runtime.warehouse.session() as session:
                 runtime.prepare(session, [])
                 states = runtime.ledger(session).states([node.id, *node.inputs])
@@ -75,17 +76,23 @@ def _carry_out(attempt: Attempt, window: Window) -> None:
     except Exception as fault:
         # A package's kind may raise anything, and that too must reach the ledger and the alert.
         error = fault if isinstance(fault, LoadsmithError) else LoadsmithError(f"{type(fault).__name__}: {fault}")
-        output = call.last_lines and f" Its last lines:\n{call.last_lines}"
+        output = call.last_lines and f"\nIts last lines:\n{call.last_lines}"
         error.args = (call.scrub(str(error)) + output,)
         raise error from None
 
 
 def _record(attempt: Attempt, state: LoadState, tick: datetime) -> Run:
     runtime = attempt.runtime
-    try:
+
+    def record() -> Run:
         with runtime.warehouse.session() as session, session.transaction():
             runtime.lock(session, attempt.node.entity)
             return attempt.record_success(runtime.ledger(session), state, tick)
+
+    try:
+        with suppress(Unavailable):  # a connection that has idled through the job may have been closed
+            return record()
+        return record()
     except LoadsmithError as error:
         # Even if the fault may pass, as a retry would do the job's work twice.
         raise LoadsmithError(f"The job succeeded, but the ledger could not record it: {error}") from error

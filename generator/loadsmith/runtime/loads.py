@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 
 from loadsmith.errors import LoadsmithError
 from loadsmith.runtime.attempt import Attempt
@@ -44,8 +45,10 @@ def run_load(
 def _runs(attempt: Attempt) -> Iterable[Run]:
     if attempt.plan.job:
         # Here, so that a load's task doesn't pay for these imports.
+        from loadsmith.runtime.handover import hand_over
         from loadsmith.runtime.job import run_job
 
+        hand_over(attempt, partial(run_load, attempt.runtime))
         return run_job(attempt)
     return [run_extract(attempt)] if attempt.plan.extract else run_transform(attempt)
 

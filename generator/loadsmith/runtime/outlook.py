@@ -7,10 +7,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from loadsmith.bundle.graph import Graph
-from loadsmith.runtime.readiness import NOT_DUE, NOT_RUN, Readiness, States, assess, is_behind
+from loadsmith.runtime.readiness import NOT_DUE, NOT_RUN, Readiness, States, assess, is_behind, is_spoilt
 from loadsmith.runtime.records import Pace
 
-FAILED = "failed"
+FAILED, AGAIN = "failed", "must run again, as it or what it reads has changed"
 MOST_CAUSES = 20
 
 
@@ -21,7 +21,7 @@ class Cause:
     load: str
     group: str  # its source or subject area
     tick: datetime
-    state: str  # failed, has not run or not due yet
+    state: str  # failed, has not run, must run again or not due yet
     error: str
     owner: str
     log_url: str
@@ -108,7 +108,7 @@ class Forecaster:
             return True
         if step.area:
             return step.load in self._assessed(step.area, step.tick)[1]
-        return is_behind(self._graph.loads[step.load], self._states)
+        return is_behind(self._graph.loads[step.load], self._states) or is_spoilt(step.load, self._states)
 
     def _before(self, step: _Step) -> list[_Step]:
         if not step.load:
@@ -140,7 +140,9 @@ class Forecaster:
         if not step.load:
             return _Forecast(finish, slowest, causes)
         state = self._states.get(step.load)
-        failed_tick = state.failed_tick if state and state.failed_tick and state.failed_tick >= step.tick else None
+        # A failure for an earlier tick is still the best guess at why a load is late, once it is due.
+        is_failing = state and state.failed_tick and (state.failed_tick >= step.tick or step.tick <= self._now)
+        failed_tick = state.failed_tick if state and is_failing else None
         if failed_tick or not causes:
             causes = _foremost([*causes, self._cause(step, failed_tick)])
         if pace := self._paces.get(step.load):
@@ -153,11 +155,12 @@ class Forecaster:
     def _cause(self, step: _Step, failed_tick: datetime | None) -> Cause:
         node, state = self._graph.loads[step.load], self._states.get(step.load)
         error, log_url = (state.error, state.log_url) if state and failed_tick else ("", "")
+        has_run = state and state.tick and state.tick >= step.tick
         return Cause(
             node.id,
             node.area or node.source or "",
             failed_tick or step.tick,
-            FAILED if failed_tick else NOT_DUE if step.tick > self._now else NOT_RUN,
+            FAILED if failed_tick else AGAIN if has_run else NOT_DUE if step.tick > self._now else NOT_RUN,
             error,
             node.owner or self._graph.area_owners.get(step.area, ""),
             log_url,
@@ -178,7 +181,7 @@ class Forecaster:
 
 def _foremost(causes: list[Cause]) -> list[Cause]:
     """One more than are told, to know that there are more."""
-    order = (FAILED, NOT_RUN, NOT_DUE)
+    order = (FAILED, NOT_RUN, AGAIN, NOT_DUE)
     return sorted(causes, key=lambda cause: (order.index(cause.state), -cause.holds_back, cause.load))[
         : MOST_CAUSES + 1
     ]

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Any
 
-from loadsmith.bundle.graph import Graph, Node
+from loadsmith.bundle.graph import JOB, Graph, Node
 from loadsmith.model.schedule import Schedule, show_time
 from loadsmith.runtime.records import LoadState, Waiver
 
@@ -50,7 +50,10 @@ class Readiness:
             if self.due or not self.published:
                 return f"{self.area} is ready to publish for {cutoff}."
             return f"{self.area} has published for {show_time(self.published, zone)}."
-        lines = [f"  {each.load} for {show_time(each.tick, zone)}: {each.reason}" for each in self.missing[:limit]]
+        lines = [
+            f"  {each.load} for {show_time(each.tick, zone)}: {each.reason.splitlines()[0]}"
+            for each in self.missing[:limit]
+        ]
         more = [f"  and {len(self.missing) - limit} more"] if len(self.missing) > limit else []
         return "\n".join([f"{self.area} is waiting to publish for {cutoff}. It needs:", *lines, *more])
 
@@ -80,7 +83,7 @@ def assess(
         state, schedule = states.get(load), graph.schedule(load)
         reached = _newest_covered(cutoffs, schedule, state.tick) if state and state.tick else None
         # Another area catches up by itself, and then counts as corrected.
-        behind = not graph.loads[load].area and is_behind(graph.loads[load], states)
+        behind = (not graph.loads[load].area and is_behind(graph.loads[load], states)) or is_spoilt(load, states)
         reaches[load] = usable = None if behind else reached
         for waiver in waivers_of(states, load, area) if reached else ():
             if waiver.cutoff <= latest and (not usable or usable < waiver.cutoff):
@@ -106,6 +109,7 @@ def assess(
             for load, tick in zip(loads, ticks, strict=True)
             if tick != covered
             or is_behind(graph.loads[load], states)
+            or is_spoilt(load, states)
             or (can_redefine and states[load].digest != graph.loads[load].digest)
             or (load in again and not missing)
         }
@@ -188,6 +192,18 @@ def seen_now(node: Node, states: States, up_to: datetime | None) -> dict[str, li
         for load in node.inputs
         if (tick := states[load].tick)
     }
+
+
+def failed_jobs(states: States, readiness: Readiness) -> list[str]:
+    """The area's jobs that have failed for the cutoff that is due."""
+    jobs = (load for load in readiness.due_loads if load.startswith(JOB) and load in states)
+    return [job for job in jobs if states[job].failed_tick == readiness.due]
+
+
+def is_spoilt(load: str, states: States) -> bool:
+    """Whether it is a job whose re-run of its last tick has failed, which may have undone that tick's work."""
+    state = states.get(load)
+    return bool(load.startswith(JOB) and state and state.tick and state.failed_tick == state.tick)
 
 
 def is_behind(node: Node, states: States) -> bool:

@@ -28,6 +28,7 @@ class Outcome:
     held_back: dict[str, str] = field(default_factory=dict)  # each by the failed load that it waits for
     areas: list[Readiness] = field(default_factory=list)  # as they stood when their turn came
     exit_status: int = 0
+    in_part: set[str] = field(default_factory=set)  # areas of which only some loads were selected
 
     def holds_back(self, load: str, inputs: Iterable[str]) -> bool:
         """Whether a load reads one that has failed or is held back. It is then held back too."""
@@ -75,6 +76,7 @@ def run(
     agenda = Agenda(graph, [*in_batches, *in_areas], long_chains_first=size > 1)
     work = _Run(agenda, graph, at, set(in_areas), forced, {"": in_batches}, full, resume)
     outcome = work.carry_out(Crew(runtime, size))
+    outcome.in_part = {area for area, loads in graph.area_loads.items() if not work.in_areas.issuperset(loads)}
     if outcome.failed:
         outcome.exit_status = max(error.exit_status for error in outcome.failed.values())
     elif selectors and any(readiness.missing for readiness in outcome.areas):

@@ -12,6 +12,7 @@ from loadsmith.runtime.attempt import Attempt
 from loadsmith.runtime.batches import Portion, portions
 from loadsmith.runtime.entity_views import define_view
 from loadsmith.runtime.inheriting import inherit
+from loadsmith.runtime.inputs import require_sound_jobs
 from loadsmith.runtime.readiness import States, is_behind, seen_now
 from loadsmith.runtime.records import LoadState, Run, Window
 from loadsmith.runtime.slices import Ticks, due_slice, forgetful_input, source_ticks, with_slice
@@ -67,6 +68,7 @@ class _Turn:
         if skipped := attempt.outdated(state):
             return skipped
         input_ticks = self._input_ticks(states)
+        require_sound_jobs(attempt, states)
         sources = source_ticks(attempt.runtime, self._ledger, node) if plan.pattern == "partition" else {}
         if not attempt.backfill_from and (due := due_slice(state, sources)):
             attempt.earlier, self.has_more = due, True

@@ -7,7 +7,7 @@ from loadsmith.bundle.graph import Graph, reach
 from loadsmith.errors import UsageError, suggest
 from loadsmith.model.schedule import show_time
 from loadsmith.runtime.context import Runtime
-from loadsmith.runtime.readiness import Readiness, States, assess, involved, waivers_of
+from loadsmith.runtime.readiness import Readiness, assess, involved
 from loadsmith.runtime.records import Waiver
 from loadsmith.runtime.runner import refuse_future
 from loadsmith.runtime.selection import select
@@ -37,7 +37,7 @@ def waive(runtime: Runtime, area: str, names: Sequence[str], at: datetime, *, by
             raise UsageError(
                 f"{', '.join(never)} has never loaded, so {area} has no older rows to publish with. Load it first."
             )
-        _refuse_lost_windows(runtime, states, area, cutoff, loads)
+        _refuse_lost_windows(runtime, area, cutoff, loads)
         now = datetime.now(UTC)
         runtime.prepare(session, [])
         with session.transaction():
@@ -77,18 +77,27 @@ def _left_out(graph: Graph, area: str, named: set[str]) -> set[str]:
     return (held_back & needs) | (needs - reach(own, inputs))
 
 
-def _refuse_lost_windows(runtime: Runtime, states: States, area: str, cutoff: datetime, loads: list[str]) -> None:
+def _refuse_lost_windows(runtime: Runtime, area: str, cutoff: datetime, loads: list[str]) -> None:
     """Only a partition can go back further than its last window. Another load must not pass one that lacks rows."""
     graph = runtime.graph
-    for load in loads:
-        tick = states[load].tick
-        owed = [each for each in waivers_of(states, load, area) if each.cutoff < cutoff and tick and tick < each.tick]
+    upstream = graph.upstream(loads)
+    areas = {area, *(graph.loads[load].area for load in upstream)}
+    unmet = [
+        waiver
+        for state in runtime.states(upstream).values()
+        for waiver in state.waivers
+        if waiver.area in areas and waiver.cutoff < cutoff and state.tick and state.tick < waiver.tick
+    ]
+    for load in loads if unmet else ():
+        own = graph.upstream([load])
+        owed = [waiver for waiver in unmet if waiver.load in own]
         readers = graph.downstream(set(graph.readers[load]).intersection(graph.area_loads[area])) if owed else ()
-        for reader in sorted(each for each in readers if not graph.loads[each].is_job):
+        for reader in sorted(readers):
             plan = runtime.bundle.plan(reader)
-            if plan.kind == "window" and plan.contract and plan.pattern != "partition":
+            if plan.kind == "window" and (plan.job or plan.contract) and plan.pattern != "partition":
                 raise UsageError(
-                    f"{load} has not come in since it was waived for {show_time(owed[-1].cutoff, graph.zone)}. "
+                    f"{owed[-1].load} has not come in since it was waived for "
+                    f"{show_time(owed[-1].cutoff, graph.zone)}. "
                     f"{reader} can redo only its last window, so a second waiver would lose rows for good. "
-                    f"Mend {load}, or give {reader} the pattern partition."
+                    f"Mend it{'' if plan.job else f', or give {reader} the pattern partition'}."
                 )

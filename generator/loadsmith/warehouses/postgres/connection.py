@@ -143,6 +143,8 @@ class PostgresWarehouse(Warehouse):
     @contextmanager
     def exclusive(self, name: str) -> Iterator[None]:
         with self._connect() as session:
+            # Servers before version 14 lack the setting.
+            session.execute("SELECT set_config(name, '0', false) FROM pg_settings WHERE name = 'idle_session_timeout'")
             session.execute(f"SELECT pg_advisory_lock({_lock_number(name)})")
             yield
 
