@@ -52,7 +52,7 @@ class Ledger:
         return f"({', '.join(map(self._literal, (*self._scope, *own)))})"
 
     def states(self, loads: Collection[str] | None = None) -> dict[str, LoadState]:
-        """By load id, for these loads and their siblings."""
+        """By load id, for these loads and their siblings. They come with their waivers if one is an area's."""
         entities = self._graph.entity_loads.keys() if loads is None else {self._graph.loads[n].entity for n in loads}
         listed = ", ".join(map(self._literal, entities or (None,)))
         by_entity = defaultdict(list)

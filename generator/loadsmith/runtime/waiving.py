@@ -84,7 +84,7 @@ def _refuse_lost_windows(runtime: Runtime, area: str, cutoff: datetime, loads: l
     areas = {area, *(graph.loads[load].area for load in upstream)}
     unmet = [
         waiver
-        for state in runtime.states(upstream).values()
+        for state in runtime.states([*upstream, *graph.area_loads[area]]).values()
         for waiver in state.waivers
         if waiver.area in areas and waiver.cutoff < cutoff and state.tick and state.tick < waiver.tick
     ]
